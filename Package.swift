@@ -1,0 +1,22 @@
+// swift-tools-version: 6.1
+import PackageDescription
+
+let package = Package(
+    name: "Warren",
+    platforms: [.macOS(.v15)],
+    products: [
+        .executable(name: "warren", targets: ["WarrenCLI"]),
+        .library(name: "Warren", targets: ["Warren"]),
+        .library(name: "WarrenOperations", targets: ["WarrenOperations"]),
+    ],
+    targets: [
+        .executableTarget(name: "WarrenCLI", dependencies: ["Warren", "WarrenAMQP", "CWarrenProcess"]),
+        .target(name: "Warren", dependencies: ["WarrenAMQP", "WarrenOperations"]),
+        .target(name: "WarrenOperations"),
+        .target(name: "WarrenAMQP", dependencies: ["CWarrenAMQP"]),
+        .target(name: "CWarrenProcess"),
+        .systemLibrary(
+            name: "CWarrenAMQP", pkgConfig: "librabbitmq",
+            providers: [.apt(["librabbitmq-dev"]), .brew(["rabbitmq-c"])]),
+    ]
+)

@@ -1,0 +1,55 @@
+import Foundation
+import WarrenAMQP
+
+/// A job that has failed for good, as it rests in its queue's dead-letter queue.
+public struct DeadLetter: Sendable {
+    /// The job's body and properties.
+    public let message: Message
+    /// The last error, shortened to about 2,000 bytes.
+    public let error: String
+    /// The attempts that it used.
+    public let attempts: Int
+    /// When it failed, if that is known.
+    public let failedAt: Date?
+    /// The id of the worker on which it failed, unless the broker itself moved it here.
+    public let worker: String?
+
+    init(_ envelope: Envelope) {
+        let record = JobRecord(envelope.headers)
+        message = Message(envelope)
+        attempts = record.attempts
+        // A worker's copy never has this header, so it says that the broker dropped the job from its queue.
+        guard let deaths = envelope.headers["x-death"].flatMap({ HeaderValue(field: $0).array }),
+            let death = deaths.first?.table
+        else {
+            (error, failedAt, worker) = (
+                record.error ?? "no error was recorded", record.failedAt, record.worker
+            )
+            return
+        }
+        error = "the broker removed it from its queue (\(death["reason"]?.string ?? "no reason given"))"
+        (failedAt, worker) = (death["time"]?.date, nil)
+    }
+}
+
+/// Picks dead letters. A letter must match every part that is set.
+public struct DeadLetterFilter: Hashable, Sendable {
+    /// The job's name.
+    public var name: String?
+    /// The job's id.
+    public var id: String?
+    /// Text that the error contains.
+    public var error: String?
+
+    /// Creates a filter. With no arguments it picks every letter.
+    public init(name: String? = nil, id: String? = nil, error: String? = nil) {
+        self.name = name
+        self.id = id
+        self.error = error
+    }
+
+    func matches(_ letter: DeadLetter) -> Bool {
+        (name == nil || name == letter.message.name) && (id == nil || id == letter.message.id)
+            && error.map { $0.isEmpty || letter.error.contains($0) } ?? true
+    }
+}

@@ -1,0 +1,110 @@
+import WarrenAMQP
+
+/// The dead letters of one queue. Each call connects, goes through the letters present at its start with
+/// bounded memory, and disconnects. Letters that one call has in hand are hidden from others meanwhile.
+public struct DeadLetters: Sendable {
+    private let layout: QueueLayout
+    private let settings: PublisherSettings
+
+    /// Names the dead letters of the job queue `queue`. A replay publishes with `settings`.
+    public init(of queue: String, _ settings: PublisherSettings) {
+        layout = QueueLayout(name: queue, kind: settings.queueKind, declares: settings.declares)
+        self.settings = settings
+    }
+
+    /// Returns up to `limit` letters, and leaves them where they are.
+    public func list(matching filter: DeadLetterFilter = .init(), limit: Int = 100) async throws(WarrenError)
+        -> [DeadLetter]
+    {
+        var letters: [DeadLetter] = []
+        try await forEach(matching: filter, limit: limit) { letters.append($0) }
+        return letters
+    }
+
+    /// Calls `body` with each letter, and leaves them where they are.
+    public func forEach(
+        matching filter: DeadLetterFilter = .init(), limit: Int = .max, _ body: (DeadLetter) -> Void
+    ) async throws(WarrenError) {
+        try await visit(filter, limit: limit) { letters, _ in letters.forEach(body) }
+    }
+
+    /// Counts the letters.
+    public func count(matching filter: DeadLetterFilter = .init()) async throws(WarrenError) -> Int {
+        guard filter == DeadLetterFilter() else { return try await visit(filter, limit: .max) { _, _ in } }
+        return try await withReader { $0.total }
+    }
+
+    /// Puts letters back in their queue with their attempts reset, and returns how many.
+    ///
+    /// A letter is removed only once its copy is confirmed, so an interruption can repeat one but loses none.
+    @discardableResult
+    public func replay(matching filter: DeadLetterFilter = .init(), limit: Int = .max)
+        async throws(WarrenError) -> Int
+    {
+        let publisher = Publisher(settings)
+        return try await visit(filter, limit: limit) { letters, remove throws(WarrenError) in
+            // A page that has begun is seen through, so that cancelling repeats nothing.
+            let failure = await Task { await publish(letters, with: publisher.makeBatch()) }.value
+            remove(failure?.firstUnconfirmed ?? letters.count)
+            if let failure { throw failure.cause }
+        }
+    }
+
+    /// Deletes letters for good, and returns how many.
+    @discardableResult
+    public func purge(matching filter: DeadLetterFilter = .init(), limit: Int = .max)
+        async throws(WarrenError) -> Int
+    {
+        try await visit(filter, limit: limit) { letters, remove in remove(letters.count) }
+    }
+
+    private func publish(_ letters: [DeadLetter], with batch: Batch) async -> PublishError? {
+        for letter in letters {
+            var envelope = letter.message.envelope.copy(
+                id: letter.message.id ?? JobID.make(), record: JobRecord())
+            envelope.restorePriority()
+            guard await batch.add(Parcel(envelope, to: layout.name, of: layout)) else { break }
+        }
+        do { try await batch.finish() } catch { return error }
+        return nil
+    }
+
+    /// Passes the matching letters to `body` a page at a time, with a way to remove the first so many.
+    /// Returns how many it passed.
+    @discardableResult
+    private func visit(
+        _ filter: DeadLetterFilter, limit: Int,
+        _ body: ([DeadLetter], _ remove: (Int) -> Void) async throws(WarrenError) -> Void
+    ) async throws(WarrenError) -> Int {
+        try await withReader { reader throws(WarrenError) in
+            var count = 0
+            while count < limit,
+                let page = try await reader.nextPage(atMost: filter == .init() ? limit - count : .max)
+            {
+                let matches = page.map { ($0, DeadLetter($0.envelope)) }.filter { filter.matches($1) }.prefix(
+                    limit - count)
+                try await body(matches.map(\.1)) { reader.remove(matches.prefix($0).map(\.0)) }
+                count += matches.count
+            }
+            return count
+        }
+    }
+
+    private func withReader(_ body: (QueueReader) async throws(WarrenError) -> Int) async throws(WarrenError)
+        -> Int
+    {
+        try QueueLayout.validate(layout.name)
+        let reader = try await QueueReader(queue: layout.dead, broker: settings.broker, log: settings.log)
+        let count: Int
+        do {
+            count = try await body(reader)
+        } catch {
+            try? await reader.close()
+            guard reader.removed > 0 else { throw error }
+            throw WarrenError(
+                error.code, "\(error), after \(reader.removed.counting("dead letter")); the rest remain")
+        }
+        try await reader.close()
+        return count
+    }
+}

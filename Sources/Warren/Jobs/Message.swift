@@ -1,0 +1,93 @@
+import Foundation
+import WarrenAMQP
+
+/// A job as bytes and properties, from Warren or any other AMQP client.
+public struct Message: Hashable, Sendable {
+    package var envelope: Envelope
+
+    /// Creates a message from its bytes.
+    public init(body: Data, name: String? = nil, id: String? = nil, headers: [String: HeaderValue] = [:]) {
+        envelope = Envelope(body: body)
+        self.name = name
+        self.id = id
+        if !headers.isEmpty { self.headers = headers }
+    }
+
+    /// Encodes a job, so that headers or properties can be added before it is published.
+    public init(_ job: some Job, id: String? = nil) throws(WarrenError) {
+        let name = type(of: job).name
+        do {
+            self.init(body: try JobCoding.encoder.encode(job), name: name, id: id)
+        } catch {
+            throw WarrenError(.invalidMessage, "cannot encode the job '\(name)': \(error)")
+        }
+        contentType = "application/json"
+    }
+
+    package init(_ envelope: Envelope) {
+        self.envelope = envelope
+    }
+
+    /// The payload.
+    public var body: Data {
+        get { envelope.body }
+        set { envelope.body = newValue }
+    }
+
+    /// The job's name, which AMQP calls `type`.
+    public var name: String? {
+        get { envelope.type?.isEmpty == true ? nil : envelope.type }
+        set { envelope.type = newValue }
+    }
+
+    /// The job's id, which AMQP calls `message_id`. A message without one gets one when it is published.
+    public var id: String? {
+        get { envelope.messageID?.isEmpty == true ? nil : envelope.messageID }
+        set { envelope.messageID = newValue }
+    }
+
+    /// The headers. Names that begin with `warren-` are Warren's own, and a publish does not carry them over.
+    public var headers: [String: HeaderValue] {
+        get { HeaderValue.dictionary(envelope.headers) }
+        set { envelope.headers = HeaderValue.table(newValue) }
+    }
+
+    /// The body's media type, such as `application/json`.
+    public var contentType: String? {
+        get { envelope.contentType }
+        set { envelope.contentType = newValue }
+    }
+
+    /// The body's encoding, such as `gzip`. Warren does not act on it.
+    public var contentEncoding: String? {
+        get { envelope.contentEncoding }
+        set { envelope.contentEncoding = newValue }
+    }
+
+    /// The AMQP `correlation_id`.
+    public var correlationID: String? {
+        get { envelope.correlationID }
+        set { envelope.correlationID = newValue }
+    }
+
+    /// The AMQP `reply_to`.
+    public var replyTo: String? {
+        get { envelope.replyTo }
+        set { envelope.replyTo = newValue }
+    }
+
+    /// The AMQP `app_id`.
+    public var appID: String? {
+        get { envelope.appID }
+        set { envelope.appID = newValue }
+    }
+
+    /// The AMQP `timestamp`, in whole seconds.
+    public var timestamp: Date? {
+        get { envelope.timestamp.map { Date(timeIntervalSince1970: Double($0)) } }
+        set { envelope.timestamp = newValue.map { UInt64(clamping: $0.millisecondsSince1970 / 1000) } }
+    }
+
+    /// The AMQP `user_id`, which the broker has checked against the sender's login. A retry has none.
+    public var userID: String? { envelope.userID }
+}

@@ -1,0 +1,57 @@
+import Foundation
+
+extension Log {
+    /// Writes lines for people to standard error, in colour on a terminal unless `NO_COLOR` is set.
+    public static func text(level: Level = .info) -> Log {
+        let inColor = usesColor(on: STDERR_FILENO)
+        return Log(level: level) { writeLine($0.text(inColor: inColor)) }
+    }
+
+    /// Writes one JSON object a line to standard error.
+    public static func json(level: Level = .info) -> Log {
+        Log(level: level) { writeLine($0.json) }
+    }
+
+    package init(from source: SettingSource) throws(WarrenError) {
+        let levels: KeyValuePairs<String, Level> = [
+            "debug": .debug, "info": .info, "warning": .warning, "error": .error,
+        ]
+        let level = try source["log-level"]?.choice(levels) ?? .info
+        let formats: KeyValuePairs<String, Log> = ["text": .text(level: level), "json": .json(level: level)]
+        self = try source["log-format"]?.choice(formats) ?? .text(level: level)
+    }
+
+    package static func usesColor(on descriptor: Int32) -> Bool {
+        let environment = ProcessInfo.processInfo.environment
+        return isatty(descriptor) == 1 && environment["NO_COLOR", default: ""].isEmpty
+            && environment["TERM"] != "dumb"
+    }
+
+    /// One write a line, so that the lines of several threads do not mix. A closed stream loses the line.
+    private static func writeLine(_ line: String) {
+        try? FileHandle.standardError.write(contentsOf: Data((line + "\n").utf8))
+    }
+}
+
+extension Log.Record {
+    func text(inColor: Bool) -> String {
+        func paint(_ text: String, _ code: Int) -> String {
+            inColor ? "\u{1B}[\(code)m\(text)\u{1B}[0m" : text
+        }
+        let color = level >= .error ? 31 : level >= .warning ? 33 : level >= .info ? 32 : 2
+        let label = level.description.padding(toLength: 7, withPad: " ", startingAt: 0)
+        // Erasing the line clears away any progress display that a command has on it.
+        let start =
+            "\(inColor ? "\r\u{1B}[K" : "")\(paint(date.rfc3339, 2)) \(paint(label, color)) \(message.printable)"
+        return fields.reduce(start) { line, field in
+            let isPlain = !field.value.isEmpty && field.value.utf8.allSatisfy { $0 > 0x22 && $0 < 0x7F }
+            return
+                "\(line) \(paint(field.name.printable + "=", 2))\(isPlain ? field.value : field.value.quotedAsJSON)"
+        }
+    }
+
+    var json: String {
+        let members = [("time", date.rfc3339), ("level", level.description), ("message", message)] + fields
+        return JSON.object(members.map { ($0.0, .string($0.1)) }).text
+    }
+}

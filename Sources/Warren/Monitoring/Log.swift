@@ -1,0 +1,68 @@
+import Foundation
+
+/// Where log records go. Use ``text(level:)``, ``json(level:)`` or a sink of your own.
+public struct Log: Sendable {
+    /// How much a record matters.
+    public struct Level: Comparable, Hashable, Sendable, CustomStringConvertible {
+        private let rank: Int
+        /// The level's name in lower case.
+        public let description: String
+
+        /// Each job's end, and other detail.
+        public static let debug = Level(rank: 0, description: "debug")
+        /// Connecting, stopping and other ordinary events.
+        public static let info = Level(rank: 1, description: "info")
+        /// Trouble that Warren is dealing with.
+        public static let warning = Level(rank: 2, description: "warning")
+        /// Trouble that needs a person.
+        public static let error = Level(rank: 3, description: "error")
+
+        /// Orders levels from `debug` to `error`.
+        public static func < (left: Level, right: Level) -> Bool { left.rank < right.rank }
+    }
+
+    /// One thing that happened. Its text can come from any message, so a sink must escape it.
+    public struct Record: Sendable {
+        /// When it happened.
+        public let date: Date
+        /// How much it matters.
+        public let level: Level
+        /// What happened.
+        public let message: String
+        /// What it happened to, such as `queue`, `job` and `id`.
+        public let fields: [(name: String, value: String)]
+    }
+
+    private let level: Level
+    private let sink: @Sendable (Record) -> Void
+    private var sharedFields: [(name: String, value: String)] = []
+
+    /// Creates a log that passes records of `level` and above to `sink`, from many threads at once.
+    public init(level: Level = .info, sink: @escaping @Sendable (Record) -> Void) {
+        self.level = level
+        self.sink = sink
+    }
+
+    /// Writes a record. Its arguments are evaluated only if its level is on.
+    public func callAsFunction(
+        _ level: Level, _ message: @autoclosure () -> String,
+        _ fields: @autoclosure () -> KeyValuePairs<String, String> = [:]
+    ) {
+        guard level >= self.level else { return }
+        sink(
+            Record(
+                date: Date(), level: level, message: message(),
+                fields: sharedFields + fields().map { ($0, $1) }))
+    }
+
+    func isOn(_ level: Level) -> Bool {
+        level >= self.level
+    }
+
+    /// A log that adds a field to each record.
+    package func with(_ name: String, _ value: String?) -> Log {
+        var log = self
+        if let value { log.sharedFields.append((name, value)) }
+        return log
+    }
+}

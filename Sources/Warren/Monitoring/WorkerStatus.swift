@@ -1,0 +1,46 @@
+/// A worker's state at one moment.
+public struct WorkerStatus: Sendable {
+    /// The worker's queues, in the order that they were added.
+    public let queues: [QueueStatus]
+
+    /// Whether every queue is being consumed, or is paused on purpose.
+    public var isReady: Bool { !queues.isEmpty && queues.allSatisfy(\.isReady) }
+
+    /// False only when a restart would help, because stuck jobs hold too many slots. An outage is not that.
+    public var isHealthy: Bool { queues.allSatisfy(\.isHealthy) }
+}
+
+/// One queue's state in one worker. Its totals count from the worker's start.
+public struct QueueStatus: Sendable {
+    /// The queue's name.
+    public let name: String
+    /// Whether the queue is being consumed, or is paused on purpose.
+    public internal(set) var isReady = false
+    /// Whether its stuck jobs are within ``WorkerSettings/maxStuckJobs``.
+    public internal(set) var isHealthy = true
+    /// Whether it is suspended or has a limit of 0.
+    public internal(set) var isPaused = false
+    /// Its `maxConcurrentOperationCount`.
+    public internal(set) var limit = 0
+    /// Jobs running now, stuck ones included.
+    public internal(set) var running = 0
+    /// Jobs that were cancelled and still run.
+    public internal(set) var stuck = 0
+
+    /// Messages received.
+    public internal(set) var deliveries = 0
+    /// Messages received that some worker had been given before.
+    public internal(set) var redeliveries = 0
+    /// Messages acknowledged, whatever their outcome.
+    public internal(set) var acks = 0
+    /// Jobs that succeeded.
+    public internal(set) var succeeded = 0
+    /// Runs that ended in a retry or a snooze.
+    public internal(set) var retried = 0
+    /// Jobs that became dead letters.
+    public internal(set) var dead = 0
+    /// Jobs that their handler discarded.
+    public internal(set) var discarded = 0
+    /// Jobs that went back to the broker without using an attempt.
+    public internal(set) var requeued = 0
+}

@@ -1,0 +1,94 @@
+import WarrenAMQP
+
+/// A run of publishes that are sent without waiting for each other, with a bound on how many are under way.
+package final class Batch: Sendable {
+    private struct State {
+        var added = 0
+        var confirmed = 0
+        /// The tokens of the unanswered publishes, by position. A token is 0 until it is known.
+        var open: [Int: Int] = [:]
+        var openBytes = 0
+        var failure: PublishError?
+
+        /// Waking the caller at half the window lets it add many jobs at a time.
+        func isFull(share: Int = 1) -> Bool {
+            open.count >= Outbox.window.count / share || openBytes >= Outbox.window.bytes / share
+        }
+    }
+
+    private let courier: Courier
+    private let timeout: Duration
+    private let state: Watched<State>
+
+    init(courier: Courier, timeout: Duration, clock: any Timekeeper) {
+        self.courier = courier
+        self.timeout = timeout
+        state = Watched(State(), clock: clock)
+    }
+
+    package var confirmedCount: Int { state.read { $0.confirmed } }
+    package var hasFailed: Bool { state.read { $0.failure != nil } }
+
+    /// Sends a parcel once there is room. Returns `false`, without sending, if the batch has failed.
+    package func add(_ parcel: Parcel) async -> Bool {
+        if state.read({ $0.isFull() }) { await state.wait { !$0.isFull(share: 2) || $0.failure != nil } }
+        if Task.isCancelled { stop(Courier.cancelled) }
+        let size = parcel.envelope.body.count
+        let position: Int? = state.update { state in
+            guard state.failure == nil else { return nil }
+            state.open[state.added] = 0
+            state.openBytes += size
+            state.added += 1
+            return state.added - 1
+        }
+        guard let position else { return false }
+        let token = courier.submit(parcel, timeout: timeout) { [state] error in
+            state.update { state in
+                state.open[position] = nil
+                state.openBytes -= size
+                if let error { Self.record(error, at: position, in: &state) } else { state.confirmed += 1 }
+            }
+        }
+        state.update { if $0.open[position] != nil { $0.open[position] = token } }
+        return true
+    }
+
+    /// Takes no more jobs. Those added so far are still sent.
+    package func stop(_ cause: WarrenError) {
+        state.update { Self.record(PublishError(cause), at: $0.added, in: &$0) }
+    }
+
+    /// Takes no more jobs and withdraws those not yet sent. A second call gives up on the rest too.
+    package func cancel() {
+        let isImpatient = hasFailed
+        stop(Courier.cancelled)
+        withdraw(includingSent: isImpatient)
+    }
+
+    /// Waits for every answer, and throws if any job was not confirmed.
+    package func finish() async throws(PublishError) {
+        // After a publish has failed, sending those behind it would only widen the gap.
+        await state.wait { $0.open.isEmpty || ($0.failure?.firstUnconfirmed ?? .max) < $0.added }
+        withdraw(includingSent: false)
+        if await !state.wait(until: { $0.open.isEmpty }) {
+            withdraw(includingSent: true)
+            _ = await Task { await state.wait { $0.open.isEmpty } }.value
+        }
+        guard var failure = state.read({ $0.failure }) else { return }
+        failure.confirmedCount = confirmedCount
+        throw failure
+    }
+
+    private func withdraw(includingSent: Bool) {
+        let tokens = state.read { Set($0.open.values) }
+        if !tokens.isEmpty { courier.withdraw(includingSent: includingSent, where: tokens.contains) }
+    }
+
+    /// The first cause is kept, since later ones tend to follow from it.
+    private static func record(_ error: PublishError, at position: Int, in state: inout State) {
+        var failure = state.failure ?? error
+        failure.firstUnconfirmed = min(position, state.failure?.firstUnconfirmed ?? position)
+        failure.mayHaveBeenStored = failure.mayHaveBeenStored || error.mayHaveBeenStored
+        state.failure = failure
+    }
+}

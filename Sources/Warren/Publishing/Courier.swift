@@ -1,0 +1,241 @@
+import WarrenAMQP
+
+/// Carries an ``Outbox`` to the broker over a connection of its own, which it opens when first needed.
+///
+/// A broker in alarm stops reading from any connection that publishes, so none shares one with acks.
+final class Courier: Sendable {
+    private struct State {
+        var outbox = Outbox()
+        var task: Task<Void, Never>?
+        var isClosed = false
+        var connection: (any Connection)?
+        var connectionLoss: TransportError?
+        var channel: (any Channel)?
+        var isChannelLost = false
+        var brokerAlarm: String?
+        /// Why there is no connection, for the publishes that time out meanwhile.
+        var outage: TransportError?
+        var sweep: (time: Duration, alarm: Alarm)?
+    }
+
+    private let broker: Broker
+    private let name: String
+    private let log: Log
+    private let state: Watched<State>
+
+    init(broker: Broker, name: String, log: Log) {
+        self.broker = broker
+        self.name = name
+        self.log = log
+        state = Watched(State(), clock: broker.clock)
+    }
+
+    // MARK: Publishing
+
+    /// Queues a publish and returns its token. `completion` is called once, and must not block.
+    func submit(_ parcel: Parcel, timeout: Duration, completion: @escaping Outbox.Completion) -> Int {
+        let deadline = broker.clock.uptime + min(max(timeout, .zero), .century)
+        return update { state in
+            let token = state.outbox.add(parcel, deadline: deadline, completion: completion)
+            if state.isClosed {
+                state.outbox.fail(Self.closed, includingSent: true) { _, _, _ in true }
+                return token
+            }
+            if state.task == nil { state.task = Task.detached { await self.stayConnected() } }
+            scheduleSweep(at: deadline, &state)
+            return token
+        }
+    }
+
+    /// Returns once the broker has confirmed the publish.
+    func send(_ parcel: Parcel, timeout: Duration) async throws(PublishError) {
+        guard !Task.isCancelled else { throw PublishError(Self.cancelled) }
+        let answer = Watched<PublishError??>(nil, clock: broker.clock)
+        let token = submit(parcel, timeout: timeout) { error in answer.update { $0 = .some(error) } }
+        if await !answer.wait(until: { $0 != nil }) {
+            withdraw(includingSent: true) { $0 == token }
+            _ = await Task { await answer.wait { $0 != nil } }.value
+        }
+        if let error = answer.read({ $0 ?? nil }) { throw error }
+    }
+
+    func withdraw(includingSent: Bool, where isAffected: (_ token: Int) -> Bool) {
+        update {
+            $0.outbox.fail(Self.cancelled, includingSent: includingSent) { token, _, _ in isAffected(token) }
+        }
+    }
+
+    /// Returns once every publish has been confirmed or has failed.
+    func drain() async {
+        await state.wait { $0.outbox.isEmpty }
+    }
+
+    /// Fails what is unconfirmed, and closes the connection.
+    func close(timeout: Duration) async {
+        let (task, connection) = update { state in
+            state.isClosed = true
+            state.outbox.fail(Self.closed, includingSent: true) { _, _, _ in true }
+            state.sweep.take()?.alarm.cancel()
+            return (state.task, state.connection)
+        }
+        task?.cancel()
+        await connection?.close(timeout: timeout)
+    }
+
+    private static let closed = WarrenError(.cancelled, "the publisher was closed")
+    static let cancelled = WarrenError(.cancelled, "the publish was cancelled")
+
+    /// Every change goes through here: it then sends what can be sent, and answers what has ended.
+    @discardableResult
+    private func update<Value>(_ change: (inout State) -> Value) -> Value {
+        let (value, endings) = state.update { state in
+            let value = change(&state)
+            // What is written in an alarm would be stored long after its deadline, so it is kept back.
+            if let channel = state.channel, state.brokerAlarm == nil {
+                let publications = state.outbox.takeSendable()
+                if !publications.isEmpty { channel.publish(publications) }
+            }
+            return (value, state.outbox.takeEndings())
+        }
+        for ending in endings { ending.completion(ending.error) }
+        return value
+    }
+
+    // MARK: Deadlines
+
+    /// One alarm serves all publishes.
+    private func scheduleSweep(at time: Duration, _ state: inout State) {
+        if let sweep = state.sweep, sweep.time <= time { return }
+        state.sweep?.alarm.cancel()
+        let delay = max(time - broker.clock.uptime, .milliseconds(10))
+        state.sweep = (time, broker.clock.schedule(after: delay) { self.sweep() })
+    }
+
+    private func sweep() {
+        update { state in
+            let cause =
+                state.brokerAlarm.map {
+                    WarrenError(.brokerAlarm, "the broker is in alarm (\($0)) and takes no jobs")
+                }
+                ?? WarrenError(
+                    .unavailable, "no confirmation in time" + (state.outage.map { ": \($0)" } ?? ""))
+            let now = broker.clock.uptime
+            state.outbox.fail(cause, includingSent: true) { _, _, deadline in deadline <= now }
+            state.sweep.take()?.alarm.cancel()
+            if let next = state.outbox.earliestDeadline { scheduleSweep(at: next, &state) }
+        }
+    }
+
+    // MARK: The connection
+
+    private func stayConnected() async {
+        var backoff = Backoff()
+        while await state.wait(until: { $0.outbox.hasWaiting }), !Task.isCancelled {
+            let start = broker.clock.uptime
+            let error = await connectAndPublish()
+            guard !Task.isCancelled else { return }
+            let isNews = update { state in
+                if !error.isTransient {
+                    state.outbox.fail(WarrenError(error), includingSent: true) { _, _, _ in true }
+                }
+                defer { state.outage = error }
+                return state.outage != error && state.outbox.hasWaiting
+            }
+            if isNews { log(.warning, "Cannot publish for now; trying again", ["error": error.description]) }
+            backoff.reset(ifItLasted: broker.clock.uptime - start)
+            await broker.clock.sleep(for: backoff.next())
+        }
+    }
+
+    /// Returns why the connection ended.
+    private func connectAndPublish() async -> TransportError {
+        update { ($0.connectionLoss, $0.brokerAlarm) = (nil, nil) }
+        let connection: any Connection
+        do {
+            connection = try await broker.transport.connect(name: name) { self.handle($0) }
+        } catch {
+            return error
+        }
+        update { ($0.connection, $0.outage) = (connection, nil) }
+        var failure = TransportError.closed
+        do {
+            while await alarmHasPassed() { try await publish(on: connection) }
+        } catch {
+            failure = error
+        }
+        let loss = state.read { $0.connectionLoss }
+        await connection.close(timeout: .seconds(1))
+        return loss ?? failure
+    }
+
+    /// Keeps one channel supplied with prepared routes until it closes.
+    private func publish(on connection: any Connection) async throws(TransportError) {
+        update { $0.isChannelLost = false }
+        let channel = try await connection.openChannel { self.handle($0) }
+        try await channel.request(.selectConfirms)
+        update { if !$0.isChannelLost { $0.channel = channel } }
+
+        while await state.wait(until: {
+            $0.isChannelLost || $0.brokerAlarm != nil || $0.outbox.routeToPrepare != nil
+        }),
+            await alarmHasPassed(), !state.read({ $0.isChannelLost })
+        {
+            if let route = state.read({ $0.outbox.routeToPrepare }) { await prepare(route, on: connection) }
+        }
+    }
+
+    private func prepare(_ route: Route, on connection: any Connection) async {
+        do {
+            try await Declarer.on(connection, log: log) { declarer throws(TransportError) in
+                try await declarer.prepare(toPublish: route)
+            }
+            update { state in
+                state.outage = nil
+                state.outbox.prepared(route)
+            }
+        } catch  where error.isTransient {
+            update { $0.outage = error }
+            await state.wait(timeout: .milliseconds(250)) { $0.isChannelLost }
+        } catch {
+            update {
+                $0.outbox.fail(WarrenError(error), includingSent: false) { _, other, _ in other == route }
+            }
+        }
+    }
+
+    /// Waits out any alarm, and returns whether there is still a connection to use.
+    private func alarmHasPassed() async -> Bool {
+        if let alarm = state.read({ $0.brokerAlarm }) {
+            log(
+                .warning, "The broker is in alarm, and takes no jobs until it has more memory or disk",
+                ["alarm": alarm])
+            await state.wait { $0.brokerAlarm == nil || $0.connectionLoss != nil }
+            if state.read({ $0.brokerAlarm == nil }) { log(.info, "The broker's alarm has passed") }
+        }
+        return !Task.isCancelled && state.read { $0.connectionLoss == nil }
+    }
+
+    private func handle(_ event: ConnectionEvent) {
+        update { state in
+            switch event {
+            case .blocked(let reason): state.brokerAlarm = reason
+            case .unblocked: state.brokerAlarm = nil
+            case .closed(let error): (state.connection, state.connectionLoss) = (nil, error)
+            }
+        }
+    }
+
+    private func handle(_ event: ChannelEvent) {
+        update { state in
+            switch event {
+            case .receipts(let receipts):
+                state.outbox.received(receipts)
+            case .closed(let error):
+                (state.channel, state.isChannelLost) = (nil, true)
+                state.outbox.channelClosed(error)
+            case .deliveries, .consumerCancelled:
+                break
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+import WarrenAMQP
+
+/// Where a publish goes, and so what must exist before it is sent.
+struct Route: Hashable, Sendable {
+    let layout: QueueLayout
+    /// The job queue of `layout`, or one of its companions.
+    let queue: String
+    /// The level at which a delayed job enters the chain.
+    var delayLevel: Int?
+}
+
+/// A message that is ready to be sent.
+package struct Parcel: Sendable {
+    private(set) var route: Route
+    package private(set) var envelope: Envelope
+
+    init(_ envelope: Envelope, to queue: String, of layout: QueueLayout, after delay: Duration = .zero) {
+        route = Route(layout: layout, queue: queue)
+        self.envelope = envelope
+        guard delay > .zero else { return }
+        let levels = DelayChain.levels(for: delay)
+        route.delayLevel = levels.first
+        self.envelope.setPriorityAside()
+        self.envelope.headers.entries += levels.map(DelayChain.header)
+    }
+
+    func publication(token: Int) -> Publication {
+        Publication(
+            token: token, exchange: route.delayLevel.map(DelayChain.name) ?? "", routingKey: route.queue,
+            envelope: envelope)
+    }
+}

@@ -1,0 +1,56 @@
+import Foundation
+import WarrenAMQP
+
+/// How a run ended.
+enum Outcome: Equatable {
+    case succeeded
+    /// It was cancelled by something other than its timeout, and did not succeed. That is no fault of its own.
+    case interrupted
+    case failed(String, JobError.Request?)
+
+    init(_ result: Result<Void, any Error>, wasCancelled: Bool, timeoutPassed timeout: Duration?) {
+        guard case .failure(let error) = result else {
+            self = .succeeded
+            return
+        }
+        if wasCancelled, timeout == nil {
+            self = .interrupted
+        } else if let error = error as? JobError {
+            self = .failed(error.description, error.request)
+        } else if let timeout {
+            self = .failed(
+                "timed out after \(timeout.text)" + (error is CancellationError ? "" : ": \(error)"), nil)
+        } else {
+            self = .failed((error as? any LocalizedError)?.errorDescription ?? "\(error)", nil)
+        }
+    }
+}
+
+/// What becomes of a job's message.
+enum Disposition: Equatable {
+    case succeed
+    case discard(reason: String)
+    case requeue
+    /// The last four publish a copy, and ack only once that is confirmed.
+    case retry(after: Duration, error: String)
+    case snooze(Duration)
+    case deadLetter(error: String)
+    case isolate(Suspicion)
+
+    /// `attempt` counts from 1, and `jitter` is called for a number from 0 to 1.
+    init(_ outcome: Outcome, attempt: Int, policy: RetryPolicy, jitter: () -> Double) {
+        switch outcome {
+        case .succeeded: self = .succeed
+        case .interrupted: self = .requeue
+        case .failed(let reason, .discard): self = .discard(reason: reason)
+        case .failed(_, .snooze(let delay)): self = .snooze(DelayChain.clamp(delay))
+        case .failed(let error, let request)
+        where request == .fail || attempt >= min(policy.attempts, RetryPolicy.mostAttempts):
+            self = .deadLetter(error: error)
+        case .failed(let error, .retry(let delay)):
+            self = .retry(after: DelayChain.clamp(delay), error: error)
+        case .failed(let error, _):
+            self = .retry(after: policy.wait(after: attempt, jitter: jitter()), error: error)
+        }
+    }
+}

@@ -1,0 +1,68 @@
+import Foundation
+import WarrenAMQP
+
+/// A RabbitMQ broker or cluster. Its description leaves the password out.
+public struct Broker: Sendable, CustomStringConvertible {
+    package let transport: any Transport
+    package let clock: any Timekeeper
+    /// The broker's URL without its password.
+    public let description: String
+
+    /// Reads a URL such as `amqps://user:password@host1,host2/vhost?heartbeat=10`. It does not connect.
+    ///
+    /// The first line of `passwordFile` takes the place of the URL's password.
+    public init(url: String, passwordFile: String? = nil) throws(WarrenError) {
+        try self.init(url: url, named: "the broker URL", passwordFile: passwordFile)
+    }
+
+    /// Reads `WARREN_URL` or `AMQP_URL`, and `WARREN_PASSWORD_FILE`. With no URL, it is guest at localhost.
+    public static func fromEnvironment() throws(WarrenError) -> Broker {
+        try Broker(from: SettingSource())
+    }
+
+    package init(from source: SettingSource) throws(WarrenError) {
+        let url = source["url"] ?? source.variable("AMQP_URL")
+        try self.init(
+            url: url?.text ?? "amqp://localhost", named: url?.origin ?? "the broker URL",
+            passwordFile: source["password-file"]?.text)
+    }
+
+    package init(transport: any Transport, clock: any Timekeeper, description: String) {
+        self.transport = transport
+        self.clock = clock
+        self.description = description
+    }
+
+    private init(url: String, named origin: String, passwordFile: String?) throws(WarrenError) {
+        var address: BrokerAddress
+        do {
+            address = try BrokerAddress(url: url)
+        } catch {
+            throw WarrenError(.invalidSetting, "\(origin) is not valid: \(error.reason)")
+        }
+        if let passwordFile { address.password = try Self.password(in: passwordFile) }
+        self.init(transport: AMQPTransport(address), clock: SystemTime(), description: address.description)
+    }
+
+    private static func password(in path: String) throws(WarrenError) -> Secret {
+        func failure(_ reason: String) -> WarrenError {
+            WarrenError(.invalidSetting, "cannot read a password from \(path): \(reason)")
+        }
+        var bytes = [UInt8](repeating: 0, count: 4097)
+        do {
+            let file = try Descriptor(owning: open(path, O_RDONLY))
+            bytes.removeLast(bytes.count - (try bytes.withUnsafeMutableBytes(file.read)))
+        } catch {
+            throw failure((error as? POSIXError)?.reason ?? "\(error)")
+        }
+        guard bytes.count <= 4096 else { throw failure("it is larger than 4,096 bytes") }
+        let isUTF16 = bytes.starts(with: [0xFF, 0xFE]) || bytes.starts(with: [0xFE, 0xFF])
+        guard let text = String(bytes: bytes, encoding: isUTF16 ? .utf16 : .utf8), !text.utf8.contains(0)
+        else {
+            throw failure("it is not text; save it as UTF-8")
+        }
+        let lines = text.unicodeScalars.drop { $0 == "\u{FEFF}" }.split { $0 == "\n" || $0 == "\r" }
+        guard let line = lines.first else { throw failure("it is empty") }
+        return Secret(String(line))
+    }
+}

@@ -1,0 +1,33 @@
+/// How a publisher connects, declares and waits.
+public struct PublisherSettings: Sendable {
+    /// The broker to publish to.
+    public var broker: Broker
+    /// Where the publisher's log goes.
+    public var log = Log.text()
+    /// How long a publish may take, connecting included, before it throws.
+    public var confirmTimeout = Duration.seconds(30)
+    /// The kind of queue to declare when one is missing.
+    public var queueKind = QueueKind.quorum
+    /// Whether to declare what is missing. Without it, a publish to a missing queue throws.
+    public var declares = true
+
+    /// Creates the default settings for a broker.
+    public init(broker: Broker) {
+        self.broker = broker
+    }
+
+    /// Reads the `WARREN_*` variables that `warren publish --help` lists.
+    public static func fromEnvironment() throws(WarrenError) -> PublisherSettings {
+        try PublisherSettings(from: SettingSource())
+    }
+
+    package init(from source: SettingSource) throws(WarrenError) {
+        broker = try Broker(from: source)
+        log = try Log(from: source)
+        if let value = source["confirm-timeout"] {
+            confirmTimeout = try value.duration(atLeast: .milliseconds(1))
+        }
+        if let value = source["queue-kind"] { queueKind = try QueueKind(value) }
+        if let value = source["no-declare"] { declares = try !value.boolean() }
+    }
+}

@@ -1,0 +1,64 @@
+import WarrenAMQP
+
+/// How a worker declares a queue and runs its jobs.
+public struct QueueSettings: Sendable {
+    /// The first value of the queue's `maxConcurrentOperationCount`. With -1, it is one job a processor.
+    public var concurrency = -1
+    /// The kind of queue to declare. One that exists is used as it is.
+    public var kind = QueueKind.quorum
+    /// Whether to declare what is missing. Without it, the queue must exist when the worker starts.
+    public var declares = true
+    /// The exchanges that feed the queue, besides the default one.
+    public var bindings: [QueueBinding] = []
+    /// When failed jobs run again, unless their handler has a policy of its own.
+    public var retry = RetryPolicy()
+    /// How long one run may take before it is cancelled, unless its handler has a timeout of its own.
+    public var timeout: Duration?
+
+    /// Creates the default settings.
+    public init() {}
+
+    init(from source: SettingSource) throws(WarrenError) {
+        if let value = source["concurrency"] {
+            concurrency = try value.integer(in: 1...JobQueue.largestLimit)
+        }
+        if let value = source["queue-kind"] { kind = try QueueKind(value) }
+        if let value = source["no-declare"] { declares = try !value.boolean() }
+        if let value = source["attempts"] {
+            retry.attempts = try value.integer(in: 1...RetryPolicy.mostAttempts)
+        }
+        if let value = source["backoff"] { retry.backoff = try value.duration() }
+        if let value = source["max-backoff"] { retry.maxBackoff = try value.duration() }
+        if let value = source["timeout"] { timeout = try value.duration(atLeast: .milliseconds(1)) }
+    }
+}
+
+/// How RabbitMQ stores a queue.
+public struct QueueKind: Hashable, Sendable {
+    package let name: String
+
+    /// Replicated across a cluster. It counts redeliveries, which lets a worker find a job that crashes it.
+    public static let quorum = QueueKind(name: "quorum")
+    /// On one node, and faster. A job that crashes its worker comes back without end.
+    public static let classic = QueueKind(name: "classic")
+}
+
+extension QueueKind {
+    init(_ value: SettingSource.Value) throws(WarrenError) {
+        self = try value.choice(["quorum": .quorum, "classic": .classic])
+    }
+}
+
+/// A route from an exchange to a queue.
+public struct QueueBinding: Hashable, Sendable {
+    /// The exchange. If it does not exist, it is declared as a durable topic exchange.
+    public var exchange: String
+    /// The routing key or pattern.
+    public var key: String
+
+    /// Creates a binding. The default key matches every message of a topic or fanout exchange.
+    public init(exchange: String, key: String = "#") {
+        self.exchange = exchange
+        self.key = key
+    }
+}

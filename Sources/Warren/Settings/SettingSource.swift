@@ -1,0 +1,96 @@
+import Foundation
+import WarrenAMQP
+
+/// Settings as text: a flag such as `--grace` if there is one, or else the variable `WARREN_GRACE`.
+package struct SettingSource {
+    package struct Value {
+        package let text: String
+        /// The flag or variable, for messages.
+        package let origin: String
+
+        package init(text: String, origin: String) {
+            self.text = text
+            self.origin = origin
+        }
+    }
+
+    private let flags: [String: String]
+    private let environment: [String: String]
+
+    package init(
+        flags: [String: String] = [:], environment: [String: String] = ProcessInfo.processInfo.environment
+    ) {
+        self.flags = flags
+        self.environment = environment
+    }
+
+    package static func variableName(for flag: String) -> String {
+        "WARREN_" + flag.uppercased().replacing("-", with: "_")
+    }
+
+    package subscript(name: String) -> Value? {
+        flags[name].map { Value(text: $0, origin: "--\(name)") } ?? variable(Self.variableName(for: name))
+    }
+
+    /// An empty variable counts as unset. A file of variables saved on Windows leaves a CR on each.
+    func variable(_ name: String) -> Value? {
+        guard let text = environment[name]?.trimmingCharacters(in: .whitespacesAndNewlines), !text.isEmpty
+        else {
+            return nil
+        }
+        return Value(text: text, origin: name)
+    }
+}
+
+extension SettingSource.Value {
+    package func invalid(expected: String) -> WarrenError {
+        WarrenError(.invalidSetting, "\(origin) must be \(expected), not '\(text.shortened(to: 80))'")
+    }
+
+    package func integer(in range: ClosedRange<Int>) throws(WarrenError) -> Int {
+        guard let number = Int(text), range.contains(number) else {
+            throw invalid(expected: "a whole number from \(range.lowerBound) to \(range.upperBound)")
+        }
+        return number
+    }
+
+    package func duration(atLeast minimum: Duration = .zero) throws(WarrenError) -> Duration {
+        guard let duration = Duration(text: text) else {
+            throw invalid(
+                expected: "a duration with its unit, such as 250ms, 30s, 5m, 1h30m or 7d, up to 100 years")
+        }
+        guard duration >= minimum else { throw invalid(expected: "at least \(minimum.text)") }
+        return duration
+    }
+
+    package func choice<Choice>(_ choices: KeyValuePairs<String, Choice>) throws(WarrenError) -> Choice {
+        guard let choice = choices.first(where: { $0.key == text.lowercased() }) else {
+            throw invalid(expected: "one of \(choices.map(\.key).joined(separator: ", "))")
+        }
+        return choice.value
+    }
+
+    package func boolean() throws(WarrenError) -> Bool {
+        try choice(["true": true, "false": false, "1": true, "0": false, "yes": true, "no": false])
+    }
+}
+
+extension Duration {
+    /// Reads `250ms`, `1.5s` or `1h30m`, to the millisecond and up to a century. Only 0 needs no unit.
+    package init?(text: String) {
+        var rest = text.unicodeScalars[...]
+        var milliseconds = 0.0
+        while text != "0" {
+            let digits = rest.prefix { ("0"..."9").contains($0) || $0 == "." }
+            let letters = rest[digits.endIndex...].prefix { ("a"..."z").contains($0) }
+            guard let number = Double(String(digits)),
+                let (_, size) = Self.units.first(where: { $0.0 == String(letters) })
+            else { return nil }
+            milliseconds += number * Double(size)
+            rest = rest[letters.endIndex...].drop { $0 == " " }
+            if rest.isEmpty { break }
+        }
+        guard milliseconds <= Double(Self.century.milliseconds) else { return nil }
+        self = .milliseconds(Int(milliseconds.rounded()))
+    }
+}

@@ -1,0 +1,52 @@
+import Foundation
+
+/// How a worker connects, logs and stops.
+public struct WorkerSettings: Sendable {
+    /// The broker to work for.
+    public var broker: Broker
+    /// Where the worker's log goes.
+    public var log = Log.text()
+    /// The worker's name in dead letters and in the broker's list of connections. By default `PID@HOST`.
+    public var id = WorkerSettings.processID
+    /// The settings that each of the worker's queues starts from.
+    public var queues = QueueSettings()
+    /// How long a graceful stop lets running jobs go on before it cancels them.
+    public var grace = Duration.seconds(25)
+    /// How long the broker may be out of reach before `run()` throws. With `nil` the worker keeps trying.
+    public var giveUpAfter: Duration?
+    /// Whether to stop once nothing is ready, nothing runs here, and this worker's retries have come due.
+    public var stopsWhenEmpty = false
+    /// How many stuck jobs a queue may have before the worker is unhealthy. With `nil`, half of its limit.
+    public var maxStuckJobs: Int?
+
+    /// How long a cancelled job may run on before it counts as stuck.
+    package var stuckAfter = Duration.seconds(5)
+    /// How long a suspect may have the worker to itself at first.
+    package var trialLength = Duration.seconds(30)
+
+    /// Creates the default settings for a broker.
+    public init(broker: Broker) {
+        self.broker = broker
+    }
+
+    /// Reads the `WARREN_*` variables that `warren work --help` lists.
+    public static func fromEnvironment() throws(WarrenError) -> WorkerSettings {
+        try WorkerSettings(from: SettingSource())
+    }
+
+    package init(from source: SettingSource) throws(WarrenError) {
+        broker = try Broker(from: source)
+        log = try Log(from: source)
+        queues = try QueueSettings(from: source)
+        if let value = source["grace"] { grace = try value.duration() }
+        if let value = source["give-up-after"] { giveUpAfter = try value.duration() }
+        if let value = source["until-empty"] { stopsWhenEmpty = try value.boolean() }
+    }
+
+    /// `ProcessInfo.hostName` can wait on DNS.
+    static let processID: String = {
+        var name = [UInt8](repeating: 0, count: 256)
+        gethostname(&name, name.count - 1)
+        return "\(getpid())@\(String(decoding: name.prefix { $0 != 0 }, as: UTF8.self))"
+    }()
+}

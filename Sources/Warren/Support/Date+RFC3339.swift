@@ -1,0 +1,64 @@
+import Foundation
+
+extension Date {
+    package init(millisecondsSince1970 milliseconds: Int) {
+        self.init(timeIntervalSince1970: Double(milliseconds) / 1000)
+    }
+
+    /// Clamped to the years 1 to 9999, which RFC 3339 can write.
+    package var millisecondsSince1970: Int {
+        let milliseconds = (timeIntervalSince1970 * 1000).rounded()
+        return milliseconds.isNaN ? 0 : Int(min(max(milliseconds, -62_135_596_800_000), 253_402_300_799_999))
+    }
+
+    /// RFC 3339 in UTC, to the millisecond.
+    package var rfc3339: String {
+        // The formatter cuts digits off, so half a millisecond is added to make that a rounding.
+        Date(millisecondsSince1970: millisecondsSince1970).addingTimeInterval(0.0005)
+            .formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true))
+    }
+
+    /// Reads RFC 3339, which has an offset. Foundation alone would take 30 February, and trailing text.
+    package init?(rfc3339 text: String) {
+        var rest = Array(text.utf8.prefix(64))[...]
+        func number(_ width: Int, in range: ClosedRange<Int>, then marks: String = "") -> Int? {
+            let digits = rest.prefix(width)
+            guard digits.count == width, digits.allSatisfy({ (48...57).contains($0) }) else { return nil }
+            rest = rest.dropFirst(width)
+            if !marks.isEmpty {
+                guard let mark = rest.popFirst(), marks.utf8.contains(mark) else { return nil }
+            }
+            let value = digits.reduce(0) { $0 * 10 + Int($1 - 48) }
+            return range.contains(value) ? value : nil
+        }
+        guard let year = number(4, in: 0...9999, then: "-"), let month = number(2, in: 1...12, then: "-"),
+            let day = number(2, in: 1...31, then: "Tt "), let hour = number(2, in: 0...23, then: ":"),
+            let minute = number(2, in: 0...59, then: ":"), let second = number(2, in: 0...60)
+        else { return nil }
+
+        var fraction = 0.0
+        if rest.first == UInt8(ascii: ".") {
+            let digits = rest.dropFirst().prefix { (48...57).contains($0) }
+            guard !digits.isEmpty else { return nil }
+            fraction = digits.reversed().reduce(0) { ($0 + Double($1 - 48)) / 10 }
+            rest = rest.dropFirst(1 + digits.count)
+        }
+
+        var offset = 0
+        guard let zone = rest.popFirst() else { return nil }
+        if "+-".utf8.contains(zone), let hours = number(2, in: 0...23, then: ":"),
+            let minutes = number(2, in: 0...59)
+        {
+            offset = (hours * 3600 + minutes * 60) * (zone == UInt8(ascii: "-") ? -1 : 1)
+        } else if !"Zz".utf8.contains(zone) {
+            return nil
+        }
+
+        var parts = tm()
+        (parts.tm_year, parts.tm_mon, parts.tm_mday) = (Int32(year - 1900), Int32(month - 1), Int32(day))
+        let midnight = timegm(&parts)
+        guard rest.isEmpty, parts.tm_mday == day else { return nil }
+        self.init(
+            timeIntervalSince1970: Double(midnight + hour * 3600 + minute * 60 + second - offset) + fraction)
+    }
+}

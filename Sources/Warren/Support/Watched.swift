@@ -1,0 +1,82 @@
+import WarrenAMQP
+
+/// State behind a lock, which tasks can wait on. It joins the synchronous path of a job to the
+/// asynchronous code that connects, declares and stops.
+package final class Watched<State>: @unchecked Sendable {
+    /// Touched only under the lock, as is the state.
+    private final class Waiter: @unchecked Sendable {
+        let condition: (State) -> Bool
+        var continuation: CheckedContinuation<Bool, Never>?
+        var hasGivenUp = false
+
+        init(_ condition: @escaping (State) -> Bool) {
+            self.condition = condition
+        }
+    }
+
+    private struct Storage {
+        var state: State
+        var waiters: [Waiter] = []
+    }
+
+    private let storage: Locked<Storage>
+    private let clock: any Timekeeper
+
+    package init(_ state: State, clock: any Timekeeper) {
+        storage = Locked(Storage(state: state))
+        self.clock = clock
+    }
+
+    package func read<Value>(_ body: (borrowing State) -> Value) -> Value {
+        storage.withLock { body($0.state) }
+    }
+
+    /// Changes the state, and wakes the tasks whose condition now holds.
+    @discardableResult
+    package func update<Value>(_ body: (inout State) -> Value) -> Value {
+        var woken: [CheckedContinuation<Bool, Never>] = []
+        let value = storage.withLock { storage in
+            let value = body(&storage.state)
+            for waiter in storage.waiters where waiter.condition(storage.state) {
+                if let continuation = waiter.continuation.take() { woken.append(continuation) }
+            }
+            if !woken.isEmpty { storage.waiters.removeAll { $0.continuation == nil } }
+            return value
+        }
+        for continuation in woken { continuation.resume(returning: true) }
+        return value
+    }
+
+    /// Returns `true` once `condition` holds, or `false` on the timeout or the task's cancellation.
+    @discardableResult
+    package func wait(timeout: Duration? = nil, until condition: @escaping @Sendable (State) -> Bool) async
+        -> Bool
+    {
+        if read({ condition($0) }) { return true }
+        let waiter = Waiter(condition)
+        let alarm = timeout.map { clock.schedule(after: $0) { self.giveUp(waiter) } }
+        defer { alarm?.cancel() }
+        return await withTaskCancellationHandler {
+            await withCheckedContinuation { continuation in
+                let answer: Bool? = storage.withLock { storage in
+                    if condition(storage.state) { return true }
+                    if waiter.hasGivenUp { return false }
+                    waiter.continuation = continuation
+                    storage.waiters.append(waiter)
+                    return nil
+                }
+                if let answer { continuation.resume(returning: answer) }
+            }
+        } onCancel: {
+            giveUp(waiter)
+        }
+    }
+
+    private func giveUp(_ waiter: Waiter) {
+        storage.withLock { storage in
+            waiter.hasGivenUp = true
+            storage.waiters.removeAll { $0 === waiter }
+            return waiter.continuation.take()
+        }?.resume(returning: false)
+    }
+}

@@ -1,0 +1,121 @@
+import WarrenAMQP
+
+/// Looks at and declares queues. A refusal closes a channel, so this has its own and opens another as needed.
+package struct Declarer {
+    private let connection: any Connection
+    private let log: Log
+    private var channel: (any Channel)?
+
+    package static func on<Value>(
+        _ connection: any Connection, log: Log, _ body: (inout Declarer) async throws(TransportError) -> Value
+    ) async throws(TransportError) -> Value {
+        var declarer = Declarer(connection: connection, log: log)
+        defer { declarer.channel?.send(.close) { _ in } }
+        return try await body(&declarer)
+    }
+
+    /// The count of ready messages, or `nil` if there is no such queue.
+    package mutating func ready(in queue: String) async throws(TransportError) -> Int? {
+        do {
+            return try await request(.inspectQueue(queue)).ready
+        } catch {
+            guard error.kind == .notFound else { throw error }
+            return nil
+        }
+    }
+
+    /// Sets a queue up for a worker. Returns whether it has a queue for suspects.
+    mutating func prepare(toConsume layout: QueueLayout, bindings: [QueueBinding])
+        async throws(TransportError) -> Bool
+    {
+        guard layout.declares else {
+            guard try await ready(in: layout.name) != nil else {
+                throw TransportError(
+                    .notFound, "the queue '\(layout.name)' does not exist, and declaring is off")
+            }
+            if try await ready(in: layout.dead) == nil {
+                log(
+                    .warning,
+                    "There is no dead-letter queue and declaring is off, so a failed job will hold its slot")
+            }
+            return try await ready(in: layout.suspects) != nil
+        }
+        try await declare(layout)
+        for binding in bindings { try await bind(layout.name, binding) }
+        return layout.kind == .quorum
+    }
+
+    /// Creates what a publish along `route` needs and does not find.
+    mutating func prepare(toPublish route: Route) async throws(TransportError) {
+        if try await isMissing(route.queue) {
+            try await declare(route.layout)
+            if route.queue == route.layout.suspects {
+                try await declareQueue(route.queue, QueueLayout.arguments())
+            }
+            log(.info, "Created the queue", ["queue": route.queue])
+        }
+        if let level = route.delayLevel {
+            try await send(DelayChain.requests(toReach: route.queue))
+            try await declareDelays(upTo: level)
+        }
+    }
+
+    package mutating func declare(_ layout: QueueLayout) async throws(TransportError) {
+        try await declareQueue(layout.dead, QueueLayout.arguments())
+        if layout.kind == .quorum { try await declareQueue(layout.suspects, QueueLayout.arguments()) }
+        try await declareQueue(layout.name, layout.arguments)
+        // Bound now, so that jobs delayed before a deletion find the queue that replaces it.
+        try await send(DelayChain.requests(toReach: layout.name))
+    }
+
+    /// From the bottom up, so that whatever enters a level has a way out.
+    package mutating func declareDelays(upTo level: Int) async throws(TransportError) {
+        for level in -1...level { try await send(DelayChain.requests(for: level)) }
+    }
+
+    /// A user who may publish to a queue need not be allowed to look at it.
+    private mutating func isMissing(_ queue: String) async throws(TransportError) -> Bool {
+        do {
+            return try await ready(in: queue) == nil
+        } catch {
+            guard error.kind == .accessRefused else { throw error }
+            return false
+        }
+    }
+
+    private mutating func declareQueue(_ name: String, _ arguments: FieldTable) async throws(TransportError) {
+        do {
+            try await request(.declareQueue(name, arguments: arguments))
+        } catch {
+            guard error.kind == .conflict, error.description.contains("inequivalent") else { throw error }
+            log(
+                .warning,
+                "The queue '\(name)' exists with other arguments and is used as it is. "
+                    + "Jobs can be dropped if it has a delivery limit, a TTL or a length limit",
+                ["difference": error.description])
+        }
+    }
+
+    private mutating func bind(_ queue: String, _ binding: QueueBinding) async throws(TransportError) {
+        do {
+            try await request(.inspectExchange(binding.exchange))
+        } catch {
+            guard error.kind == .notFound else { throw error }
+            try await request(.declareExchange(binding.exchange, kind: "topic", arguments: [:]))
+        }
+        try await request(.bind(queue: queue, exchange: binding.exchange, key: binding.key, arguments: [:]))
+    }
+
+    private mutating func send(_ requests: [Request]) async throws(TransportError) {
+        for request in requests { try await self.request(request) }
+    }
+
+    @discardableResult
+    private mutating func request(_ request: Request) async throws(TransportError) -> Reply {
+        let open = if let channel { channel } else { try await connection.openChannel { _ in } }
+        channel = nil
+        let reply = try await open.request(request)
+        channel = open
+        return reply
+    }
+}

@@ -1,0 +1,63 @@
+import WarrenAMQP
+
+/// A job queue and its companions, as format version 1 declares them.
+package struct QueueLayout: Hashable, Sendable {
+    package let name: String
+    let kind: QueueKind
+    /// Whether Warren may create what is missing.
+    let declares: Bool
+
+    package init(name: String, kind: QueueKind = .quorum, declares: Bool = true) {
+        self.name = name
+        self.kind = kind
+        self.declares = declares
+    }
+
+    package var dead: String { name + ".dead" }
+    package var suspects: String { name + ".suspect" }
+
+    package static func validate(_ name: String) throws(WarrenError) {
+        let flaw: String? =
+            if name.isEmpty {
+                "is empty"
+            } else if name.utf8.count > 200 {
+                "is longer than 200 bytes"
+            } else if name.hasPrefix("amq.") || name.hasPrefix("warren.") {
+                "begins with amq. or warren., which are reserved"
+            } else if name.utf8.contains(where: { $0 < 0x20 || $0 == 0x7F }) {
+                "has a control character in it"
+            } else {
+                nil
+            }
+        if let flaw {
+            throw WarrenError(.invalidSetting, "the queue name '\(name.shortened(to: 80))' \(flaw)")
+        }
+    }
+
+    /// Whatever the broker drops from the queue by itself, such as an expired message, goes to `dead`.
+    var arguments: FieldTable {
+        var arguments = Self.arguments(kind: kind, deadLetterExchange: "")
+        arguments["x-dead-letter-routing-key"] = .string(dead)
+        return arguments
+    }
+
+    /// The arguments of every queue that Warren declares.
+    static func arguments(kind: QueueKind = .quorum, deadLetterExchange: String? = nil) -> FieldTable {
+        var arguments: FieldTable = [
+            "x-queue-type": .string(kind.name),
+            // A length limit from a policy then refuses new messages, and drops no old ones.
+            "x-overflow": .string("reject-publish"),
+            // In place of 30 minutes. RabbitMQ before 3.12 ignores it.
+            "x-consumer-timeout": .int(consumerTimeout.milliseconds),
+        ]
+        arguments["x-dead-letter-exchange"] = deadLetterExchange.map(FieldValue.string)
+        if kind == .quorum {
+            // 4.x deletes a message after 20 deliveries by default, and 3.10 reads -1 as "at once".
+            arguments["x-delivery-limit"] = .int(Int(Int32.max))
+            if deadLetterExchange != nil { arguments["x-dead-letter-strategy"] = .string("at-least-once") }
+        }
+        return arguments
+    }
+
+    static let consumerTimeout = Duration.seconds(7 * 86_400)
+}

@@ -1,0 +1,50 @@
+import WarrenAMQP
+
+/// Why Warren could not do what was asked. The description says what happened and what to do about it.
+public struct WarrenError: Error, Sendable, CustomStringConvertible {
+    /// The kind of error. Later versions may add more.
+    public struct Code: Hashable, Sendable, CustomStringConvertible {
+        /// The code's name.
+        public let description: String
+
+        /// A URL, queue name or other setting is wrong.
+        public static let invalidSetting = Code(description: "invalidSetting")
+        /// A job cannot be encoded, or is past a limit of the protocol.
+        public static let invalidMessage = Code(description: "invalidMessage")
+        /// The broker is out of reach or did not answer in time.
+        public static let unavailable = Code(description: "unavailable")
+        /// The broker takes no messages, because it is short of memory or disk.
+        public static let brokerAlarm = Code(description: "brokerAlarm")
+        /// The credentials, virtual host, permissions or certificates are wrong.
+        public static let accessRefused = Code(description: "accessRefused")
+        /// A queue or exchange does not exist, and was not to be declared.
+        public static let notFound = Code(description: "notFound")
+        /// The broker turned the request down, as it does when a queue is full or a body too large.
+        public static let refused = Code(description: "refused")
+        /// The task was cancelled, or the publisher closed.
+        public static let cancelled = Code(description: "cancelled")
+        /// The worker stopped while jobs that ignored cancellation still ran.
+        public static let jobsAbandoned = Code(description: "jobsAbandoned")
+    }
+
+    /// The kind of error.
+    public let code: Code
+    /// What happened, with no password in it.
+    public let description: String
+
+    package init(_ code: Code, _ description: String) {
+        self.code = code
+        self.description = description
+    }
+
+    package init(_ error: TransportError) {
+        let code: Code =
+            switch error.kind {
+            case .unavailable, .closed: .unavailable
+            case .loginRefused, .accessRefused, .tls: .accessRefused
+            case .notFound: .notFound
+            case .conflict: .refused
+            }
+        self.init(code, error.description)
+    }
+}

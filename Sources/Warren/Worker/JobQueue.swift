@@ -1,0 +1,81 @@
+import Foundation
+import WarrenAMQP
+
+/// The operation queue that runs the jobs of one broker queue. Get one from ``Worker/queue(_:configure:)``.
+///
+/// Each message becomes an operation here, and is acknowledged when that has finished. Cancelling one sends
+/// its message back to the broker, unless it succeeds all the same.
+public final class JobQueue: OperationQueue, @unchecked Sendable {
+    static let largestLimit = Int(UInt16.max)
+
+    let consumer: QueueConsumer
+    /// Keeps the operation queue and the broker from settling on different values when two threads set one.
+    private let settingLock = NSLock()
+
+    init(_ consumer: QueueConsumer) {
+        self.consumer = consumer
+        super.init()
+        name = consumer.layout.name
+        consumer.attach(self)
+        maxConcurrentOperationCount = consumer.settings.concurrency
+    }
+
+    /// The most jobs that run at once, which is also the broker's prefetch limit. Set it at any time.
+    ///
+    /// After lowering it, the excess runs to its end. 0 pauses the queue. A negative value, such as the
+    /// default -1, stands for one job a processor, and anything above 65,535 for 65,535; reading it back
+    /// gives the number in force.
+    public override var maxConcurrentOperationCount: Int {
+        get { super.maxConcurrentOperationCount }
+        set {
+            let limit = min(
+                newValue < 0 ? ProcessInfo.processInfo.activeProcessorCount : newValue, Self.largestLimit)
+            // The consumer hears first, or it would turn away the jobs that a higher limit releases.
+            settingLock.withLock {
+                consumer.adjust { $0.limit = limit }
+                super.maxConcurrentOperationCount = limit
+            }
+        }
+    }
+
+    /// Whether the queue is paused. Running jobs go on; those that have not started go back to the broker.
+    public override var isSuspended: Bool {
+        get { super.isSuspended }
+        set {
+            settingLock.withLock {
+                consumer.adjust { $0.isSuspended = newValue }
+                super.isSuspended = newValue
+            }
+        }
+    }
+
+    /// Handles the jobs of one type with `async` code. `retry` and `timeout` replace the queue's own.
+    public func handle<Payload: Job>(
+        _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,
+        _ body: @escaping @Sendable (Payload, JobContext) async throws -> Void
+    ) {
+        handle(type, retry: retry, timeout: timeout, with: .task(body))
+    }
+
+    /// Handles the jobs of one type with a handler of any form, in place of any earlier one for that name.
+    public func handle<Payload: Job>(
+        _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,
+        with handler: Handler<Payload>
+    ) {
+        let entry = HandlerTable.Entry(handler, retry: retry, timeout: timeout) {
+            try JobCoding.decode(Payload.self, from: $0.body)
+        }
+        consumer.handlers.withLock { $0.typed[Payload.name] = entry }
+    }
+
+    /// Handles, with `async` code, every message that has no name or one that no typed handler has.
+    public func handleMessages(_ body: @escaping @Sendable (Message, JobContext) async throws -> Void) {
+        handleMessages(with: .task(body))
+    }
+
+    /// Handles, with a handler of any form, every message that has no name or one that no typed handler has.
+    public func handleMessages(with handler: Handler<Message>) {
+        let entry = HandlerTable.Entry(handler, retry: nil, timeout: nil) { $0 }
+        consumer.handlers.withLock { $0.raw = entry }
+    }
+}

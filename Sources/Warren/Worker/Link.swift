@@ -1,0 +1,116 @@
+import WarrenAMQP
+
+/// Keeps a worker's consuming connection up, with every queue served on it.
+final class Link: Sendable {
+    private let consumers: [QueueConsumer]
+    private let settings: WorkerSettings
+    private let trials: Trials
+    private let onEmpty: @Sendable () -> Void
+    private let connection = Locked<(any Connection)?>(nil)
+
+    private var clock: any Timekeeper { settings.broker.clock }
+
+    init(
+        consumers: [QueueConsumer], settings: WorkerSettings, summons: Watched<Bool>,
+        onEmpty: @escaping @Sendable () -> Void
+    ) {
+        self.consumers = consumers
+        self.settings = settings
+        self.onEmpty = onEmpty
+        trials = Trials(consumers: consumers, settings: settings, summons: summons)
+    }
+
+    /// Runs until the task is cancelled, which leaves the connection open for the jobs that still run.
+    func run() async throws(WarrenError) {
+        var backoff = Backoff()
+        var outageStart = clock.uptime
+        var hasConnected = false
+        var lastReport: (error: TransportError, time: Duration)?
+        while !Task.isCancelled {
+            let loss = Watched<TransportError?>(nil, clock: clock)
+            switch await connect(reportingLossTo: loss) {
+            case .success(let connection):
+                let start = clock.uptime
+                (hasConnected, lastReport) = (true, nil)
+                try await serve(on: connection, until: loss)
+                outageStart = clock.uptime
+                backoff.reset(ifItLasted: outageStart - start)
+            case .failure where Task.isCancelled:
+                return
+            case .failure(let error):
+                // A refusal that follows a success is more likely a broker half started than a wrong setting.
+                if !error.isTransient, !hasConnected { throw WarrenError(error) }
+                if let limit = settings.giveUpAfter, clock.uptime - outageStart >= limit {
+                    throw WarrenError(.unavailable, "gave up after \(limit.text): \(error)")
+                }
+                if lastReport.map({ $0.error != error || clock.uptime - $0.time > .seconds(60) }) ?? true {
+                    settings.log(.warning, "Not connected; trying again", ["error": error.description])
+                    lastReport = (error, clock.uptime)
+                }
+            }
+            let timeLeft = settings.giveUpAfter.map {
+                min(max($0, .zero), .century) - (clock.uptime - outageStart)
+            }
+            await clock.sleep(for: min(backoff.next(), timeLeft ?? .century))
+        }
+    }
+
+    func close(timeout: Duration) async {
+        await connection.withLock { $0 }?.close(timeout: timeout)
+    }
+
+    private func connect(reportingLossTo loss: Watched<TransportError?>) async -> Result<
+        any Connection, TransportError
+    > {
+        do {
+            let connection = try await settings.broker.transport.connect(name: "warren worker \(settings.id)")
+            {
+                if case .closed(let error) = $0 { loss.update { $0 = error } }
+            }
+            self.connection.withLock { $0 = connection }
+            return .success(connection)
+        } catch {
+            return .failure(error)
+        }
+    }
+
+    private func serve(on connection: any Connection, until loss: Watched<TransportError?>)
+        async throws(WarrenError)
+    {
+        let version = connection.version.map(String.init).joined(separator: ".")
+        settings.log(
+            .info, "Connected", ["broker": connection.peer, "version": version, "worker": settings.id])
+        let hold = Hold(consumers)
+        let refusal = Watched<TransportError?>(nil, clock: clock)
+        await withTaskGroup { group in
+            for consumer in consumers {
+                group.addTask {
+                    do throws(TransportError) {
+                        try await consumer.serve(on: connection)
+                    } catch {
+                        refusal.update { $0 = error }
+                        loss.update { $0 = error }
+                    }
+                }
+            }
+            group.addTask { await self.trials.run(on: connection, releasing: hold) }
+            if settings.stopsWhenEmpty {
+                group.addTask {
+                    if await EmptinessWatch(consumers: self.consumers, clock: self.clock).wait(on: connection)
+                    {
+                        self.onEmpty()
+                    }
+                }
+            }
+            if await loss.wait(until: { $0 != nil }), refusal.read({ $0 == nil }),
+                let error = loss.read({ $0 })
+            {
+                settings.log(
+                    .warning, "Lost the broker; running jobs are cancelled and will run again",
+                    ["error": error.description])
+            }
+            group.cancelAll()
+        }
+        if let error = refusal.read({ $0 }) { throw WarrenError(error) }
+    }
+}

@@ -1,0 +1,70 @@
+import WarrenAMQP
+
+/// The steps of a worker's stop, once its queues take nothing new. Each has a deadline, so that the whole
+/// ends within the grace period and 5 s, whatever the jobs and the network do.
+struct Shutdown {
+    let consumers: [QueueConsumer]
+    let link: Link
+    let courier: Courier
+    let settings: WorkerSettings
+
+    /// The 5 s are shared between cancelled jobs and the goodbye to the broker.
+    private static let timeForJobs = Duration.milliseconds(4500)
+    private static let timeInAll = Duration.milliseconds(4900)
+
+    private var clock: any Timekeeper { settings.broker.clock }
+    private var running: Int { consumers.reduce(0) { $0 + $1.status.running } }
+
+    /// Cancelling the task ends the grace period early.
+    func letJobsFinish() async {
+        if running > 0 {
+            settings.log(
+                .info, "Stopping once \(running.counting("running job")) finish",
+                ["grace": settings.grace.text])
+        }
+        _ = await consumers.drained(within: settings.grace)
+    }
+
+    /// Cancels what still runs, and closes the connections. Returns an error if any job outlives that.
+    func end(after linking: Task<Void, Never>) async -> WarrenError? {
+        let deadline = clock.uptime + Self.timeInAll
+        if running > 0 { settings.log(.warning, "Cancelling \(running.counting("running job"))") }
+        for job in held { job.cancelSoon() }
+        _ = await consumers.drained(within: Self.timeForJobs)
+        let abandoned = running
+
+        // Closing the connection at the deadline fails whatever request is still waiting on it.
+        let flushing = Task { await flush() }
+        let watchdog = Task {
+            guard await clock.sleep(for: deadline - clock.uptime) else { return }
+            flushing.cancel()
+            await link.close(timeout: .zero)
+        }
+        await flushing.value
+        await link.close(timeout: deadline - clock.uptime)
+        watchdog.cancel()
+        await linking.value
+        // A connection that was being made when the stop began is known only now.
+        await link.close(timeout: deadline - clock.uptime)
+        await courier.close(timeout: min(deadline - clock.uptime, .seconds(1)))
+
+        guard abandoned > 0 else { return nil }
+        return WarrenError(
+            .jobsAbandoned,
+            "\(abandoned.counting("job")) ignored cancellation and still ran at the stop; the broker has them back"
+        )
+    }
+
+    private var held: [JobOperation] { consumers.flatMap { $0.state.read { $0.slots.held } } }
+
+    private func flush() async {
+        // Closing would return a suspect as a crash does, so one that is being abandoned is filed again.
+        for job in held where job.trial != nil {
+            job.consumer.finish(job, .requeue)
+            await job.consumer.state.wait { !$0.slots.isHeld(job) }
+        }
+        await withTaskGroup { group in
+            for consumer in consumers { group.addTask { await consumer.flushAcks() } }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+import Foundation
+import WarrenAMQP
+
+/// Takes jobs from queues, runs each as an operation, and acknowledges it when that has finished.
+///
+/// Add queues and handlers, then call ``run(stopOnSignals:)``. For more capacity, start more processes.
+public final class Worker: Sendable {
+    private enum Phase: Comparable {
+        case new, running, stopping, stoppingNow
+    }
+
+    private struct State {
+        var queues: [JobQueue] = []
+        var hasRun = false
+        var phase = Phase.new
+        var failure: WarrenError?
+    }
+
+    private let settings: WorkerSettings
+    private let state: Watched<State>
+    private let courier: Courier
+    private let summons: Watched<Bool>
+
+    private var clock: any Timekeeper { settings.broker.clock }
+
+    /// Creates a worker. It does not connect yet.
+    public init(_ settings: WorkerSettings) {
+        self.settings = settings
+        state = Watched(State(), clock: settings.broker.clock)
+        courier = Courier(
+            broker: settings.broker, name: "warren worker \(settings.id) (copies)", log: settings.log)
+        summons = Watched(false, clock: settings.broker.clock)
+    }
+
+    /// The operation queue for the broker queue `name`. Add every queue before the worker runs.
+    ///
+    /// The first call for a name creates it, and lets `configure` change its settings.
+    public func queue(_ name: String, configure: (inout QueueSettings) -> Void = { _ in }) -> JobQueue {
+        func existing(in state: State) -> JobQueue? { state.queues.first { $0.consumer.layout.name == name } }
+        if let queue = state.read({ existing(in: $0) }) { return queue }
+
+        var queueSettings = settings.queues
+        configure(&queueSettings)
+        let new = JobQueue(
+            QueueConsumer(
+                name: name, settings: queueSettings, worker: settings, courier: courier, summons: summons))
+        let (queue, isLate) = state.update { state in
+            if let queue = existing(in: state) { return (queue, false) }
+            if !state.hasRun { state.queues.append(new) }
+            return (new, state.hasRun)
+        }
+        if isLate {
+            new.consumer.log(.error, "The queue was added after the worker started, and is not consumed")
+        }
+        return queue
+    }
+
+    /// The worker's readiness, health and totals.
+    public var status: WorkerStatus {
+        WorkerStatus(queues: state.read { $0.queues }.map(\.consumer.status))
+    }
+
+    /// Works until the worker has stopped, reconnecting whenever it must. A worker runs once.
+    ///
+    /// With `stopOnSignals`, SIGTERM or SIGINT calls ``stop()`` and a second one ``stopNow()``. Cancelling
+    /// the task is the same as ``stopNow()``.
+    ///
+    /// It throws if a setting, the login or a permission is wrong at the start, if it gives up on the broker,
+    /// or if jobs still run when the stop is over.
+    public func run(stopOnSignals: Bool = false) async throws(WarrenError) {
+        let consumers = try begin()
+        let signals = stopOnSignals ? try StopSignals { self.escalateStop() } : nil
+        defer { signals?.cancel() }
+        // Cancellation begins the stop, so it must not also cut short the waits that the stop consists of.
+        let life = Task { await live(consumers) }
+        let failure = await withTaskCancellationHandler {
+            await life.value
+        } onCancel: {
+            stopNow()
+        }
+        if let failure { throw failure }
+    }
+
+    /// Begins a graceful stop: nothing new is taken, and running jobs have the grace period to finish.
+    /// Those that have not are then cancelled, as by ``stopNow()``.
+    public func stop() {
+        advance(to: .stopping)
+    }
+
+    /// Cancels the running jobs and waits up to 5 s. Those that succeed all the same are acknowledged, and
+    /// the others go back to the broker without using an attempt.
+    public func stopNow() {
+        advance(to: .stoppingNow)
+    }
+
+    private func escalateStop() {
+        advance(to: state.read { $0.phase } < .stopping ? .stopping : .stoppingNow)
+    }
+
+    private func advance(to phase: Phase, failure: WarrenError? = nil) {
+        for queue in state.read({ $0.queues }) { queue.consumer.adjust { $0.isStopping = true } }
+        state.update { ($0.phase, $0.failure) = (max($0.phase, phase), $0.failure ?? failure) }
+    }
+
+    private func begin() throws(WarrenError) -> [QueueConsumer] {
+        let (consumers, hasRun) = state.update { state in
+            defer { (state.hasRun, state.phase) = (true, max(state.phase, .running)) }
+            return (state.queues.map(\.consumer), state.hasRun)
+        }
+        guard !hasRun else { throw WarrenError(.invalidSetting, "a worker runs once; make a new one") }
+        guard !consumers.isEmpty else {
+            throw WarrenError(.invalidSetting, "the worker has no queue; add one first")
+        }
+        for consumer in consumers { try consumer.validate() }
+        return consumers
+    }
+
+    private func live(_ consumers: [QueueConsumer]) async -> WarrenError? {
+        let link = Link(consumers: consumers, settings: settings, summons: summons) { self.stop() }
+        let linking = Task {
+            do throws(WarrenError) { try await link.run() } catch { advance(to: .stopping, failure: error) }
+        }
+        await state.wait { $0.phase >= .stopping }
+        linking.cancel()
+
+        let shutdown = Shutdown(consumers: consumers, link: link, courier: courier, settings: settings)
+        let grace = Task { await shutdown.letJobsFinish() }
+        let impatience = Task { if await state.wait(until: { $0.phase == .stoppingNow }) { grace.cancel() } }
+        await grace.value
+        impatience.cancel()
+        let abandonment = await shutdown.end(after: linking)
+        return state.read { $0.failure } ?? abandonment
+    }
+}
+
+extension QueueConsumer {
+    fileprivate func validate() throws(WarrenError) {
+        try QueueLayout.validate(layout.name)
+        if handlers.withLock({ $0.isEmpty }) {
+            throw WarrenError(.invalidSetting, "the queue '\(layout.name)' has no handler; add one first")
+        }
+        for binding in settings.bindings
+        where !(1...255).contains(binding.exchange.utf8.count) || binding.key.utf8.count > 255 {
+            throw WarrenError(
+                .invalidSetting,
+                "a binding of '\(layout.name)' needs an exchange, and it and the key at most 255 bytes each")
+        }
+    }
+}

@@ -1,0 +1,58 @@
+/// The face that a connection shows to other threads. All it does is post to the connection's own.
+final class AMQPConnection: Connection {
+    let peer: String
+    let version: [Int]
+    private let mailbox: Mailbox
+
+    init(peer: String, version: [Int], mailbox: Mailbox) {
+        self.peer = peer
+        self.version = version
+        self.mailbox = mailbox
+    }
+
+    func openChannel(
+        onEvent: @escaping @Sendable (ChannelEvent) -> Void
+    ) async throws(TransportError) -> any Channel {
+        let channel = AMQPChannel(mailbox: mailbox, onEvent: onEvent)
+        _ = try await withCheckedContinuation { continuation in
+            mailbox.post(.openChannel(channel) { continuation.resume(returning: $0) })
+        }.get()
+        return channel
+    }
+
+    func close(timeout: Duration) async {
+        await withCheckedContinuation { continuation in
+            mailbox.post(.close(timeout: timeout) { _ in continuation.resume() })
+        }
+    }
+}
+
+/// The same for a channel. The connection's thread knows a channel by this object and not by its number,
+/// which a later channel may get.
+final class AMQPChannel: Channel {
+    let onEvent: @Sendable (ChannelEvent) -> Void
+    /// Why the channel closed, kept for the requests that come after.
+    let closure = Locked<TransportError?>(nil)
+    private let mailbox: Mailbox
+
+    init(mailbox: Mailbox, onEvent: @escaping @Sendable (ChannelEvent) -> Void) {
+        self.mailbox = mailbox
+        self.onEvent = onEvent
+    }
+
+    func send(_ request: Request, completion: @escaping Command.Completion) {
+        mailbox.post(.request(self, request, completion))
+    }
+
+    func publish(_ publications: [Publication]) {
+        mailbox.post(.publish(self, publications))
+    }
+
+    func ack(_ tag: UInt64) {
+        mailbox.post(.ack(self, tag))
+    }
+
+    func requeue(_ tag: UInt64) {
+        mailbox.post(.requeue(self, tag))
+    }
+}

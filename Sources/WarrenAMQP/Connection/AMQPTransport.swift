@@ -1,0 +1,103 @@
+import Foundation
+
+/// The transport to a real RabbitMQ.
+package final class AMQPTransport: Transport {
+    private let address: BrokerAddress
+    /// The host to try first. It starts anywhere, which spreads a fleet over a cluster.
+    private let firstHost: Locked<Int>
+
+    package init(_ address: BrokerAddress) {
+        self.address = address
+        firstHost = Locked(address.hosts.indices.randomElement() ?? 0)
+    }
+
+    /// Tries each host once. A refusal by any of them is reported in preference to an outage.
+    package func connect(
+        name: String, onEvent: @escaping @Sendable (ConnectionEvent) -> Void
+    ) async throws(TransportError) -> any Connection {
+        let first = firstHost.withLock { $0 }
+        var failures: [TransportError] = []
+        for index in address.hosts.indices.map({ ($0 + first) % address.hosts.count }) {
+            do {
+                let connection = try await connect(to: address.hosts[index], name: name, onEvent: onEvent)
+                // Connecting again usually means that this host went away.
+                firstHost.withLock { $0 = index + 1 }
+                return connection
+            } catch {
+                if Task.isCancelled { throw .closed }
+                failures.append(error)
+            }
+        }
+        throw failures.first { !$0.isTransient }
+            ?? TransportError(.unavailable, failures.map(\.description).joined(separator: "; "))
+    }
+
+    private func connect(
+        to host: BrokerAddress.Host, name: String, onEvent: @escaping @Sendable (ConnectionEvent) -> Void
+    ) async throws(TransportError) -> AMQPConnection {
+        let mailbox = try Mailbox()
+        let attempt = Attempt()
+        let thread = Thread { [address] in
+            do throws(TransportError) {
+                let socket = try Socket(host: host, address: address, name: name)
+                let connection = AMQPConnection(
+                    peer: host.description, version: socket.version, mailbox: mailbox)
+                guard attempt.end(.success(connection)) else { return }
+                ConnectionLoop(socket: socket, mailbox: mailbox, timeout: address.timeout, onEvent: onEvent)
+                    .run()
+            } catch {
+                attempt.end(.failure(error))
+            }
+        }
+        thread.name = "warren-amqp"
+        // librabbitmq decodes nested headers by recursion, with no limit. Unused stack costs no memory.
+        thread.stackSize = 64 << 20
+        thread.start()
+
+        // The library times the socket and the login apart, and the name lookup not at all.
+        let limit = address.timeout * 2
+        let watchdog = Task {
+            try await Task.sleep(for: limit)
+            attempt.end(
+                .failure(
+                    TransportError(
+                        .unavailable, "cannot reach the broker at \(host): no answer in \(limit.text)")))
+        }
+        defer { watchdog.cancel() }
+        return try await attempt.result.get()
+    }
+}
+
+/// One try at connecting, which the thread, the deadline and cancellation race to end.
+private final class Attempt: Sendable {
+    typealias Outcome = Result<AMQPConnection, TransportError>
+
+    private let state = Locked<(outcome: Outcome?, waiter: CheckedContinuation<Outcome, Never>?)>((nil, nil))
+
+    /// Returns whether this call was the first.
+    @discardableResult
+    func end(_ outcome: Outcome) -> Bool {
+        let before = state.withLock { state in
+            defer { state = (state.outcome ?? outcome, nil) }
+            return state
+        }
+        before.waiter?.resume(returning: outcome)
+        return before.outcome == nil
+    }
+
+    var result: Outcome {
+        get async {
+            await withTaskCancellationHandler {
+                await withCheckedContinuation { waiter in
+                    let outcome = state.withLock { state in
+                        if state.outcome == nil { state.waiter = waiter }
+                        return state.outcome
+                    }
+                    if let outcome { waiter.resume(returning: outcome) }
+                }
+            } onCancel: {
+                end(.failure(.closed))
+            }
+        }
+    }
+}

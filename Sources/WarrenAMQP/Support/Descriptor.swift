@@ -1,0 +1,44 @@
+import Foundation
+
+/// A file descriptor that is closed with its last reference, so that no thread can use a stale number.
+package final class Descriptor: Sendable {
+    package let number: Int32
+
+    /// Takes over `number`, and keeps it from child processes.
+    package init(owning number: Int32) throws(POSIXError) {
+        guard number >= 0 else { throw .current }
+        _ = fcntl(number, F_SETFD, FD_CLOEXEC)
+        self.number = number
+    }
+
+    deinit {
+        close(number)
+    }
+
+    package static func pipe() throws(POSIXError) -> (reader: Descriptor, writer: Descriptor) {
+        var ends: [Int32] = [-1, -1]
+        guard Foundation.pipe(&ends) == 0 else { throw .current }
+        return (try Descriptor(owning: ends[0]), try Descriptor(owning: ends[1]))
+    }
+
+    /// Reads once, and returns the count of bytes, which is 0 at the end of the input.
+    package func read(into buffer: UnsafeMutableRawBufferPointer) throws(POSIXError) -> Int {
+        while true {
+            let count = Foundation.read(number, buffer.baseAddress, buffer.count)
+            if count >= 0 { return count }
+            if errno != EINTR { throw .current }
+        }
+    }
+
+    package func makeNonBlocking() {
+        _ = fcntl(number, F_SETFL, fcntl(number, F_GETFL) | O_NONBLOCK)
+    }
+}
+
+extension POSIXError {
+    /// The error in `errno`.
+    package static var current: POSIXError { POSIXError(POSIXErrorCode(rawValue: errno) ?? .EIO) }
+
+    /// The system's words for the error, such as "Connection refused".
+    package var reason: String { String(cString: strerror(code.rawValue)) }
+}

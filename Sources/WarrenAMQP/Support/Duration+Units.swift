@@ -1,0 +1,33 @@
+import Dispatch
+
+extension Duration {
+    /// Longer than any wait, and short enough that sums and conversions cannot overflow.
+    package static let century = Duration.seconds(100 * 365 * 86_400)
+
+    /// Whole milliseconds, rounded up, between zero and a century.
+    package var milliseconds: Int {
+        let (seconds, attoseconds) = min(max(self, .zero), .century).components
+        let attosecondsPerMillisecond: Int64 = 1_000_000_000_000_000
+        return Int(seconds * 1000 + (attoseconds + attosecondsPerMillisecond - 1) / attosecondsPerMillisecond)
+    }
+
+    /// The duration as the command line reads it, such as `250ms` or `1h30m`.
+    package var text: String {
+        var rest = milliseconds
+        var text = ""
+        for (unit, size) in Self.units where rest >= size {
+            text += "\(rest / size)\(unit)"
+            rest %= size
+        }
+        return text.isEmpty ? "0s" : text
+    }
+
+    /// The units of ``text`` and their lengths in milliseconds, longest first.
+    package static let units = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)]
+}
+
+extension DispatchTime {
+    package static func after(_ delay: Duration) -> DispatchTime {
+        .now() + .milliseconds(delay.milliseconds)
+    }
+}

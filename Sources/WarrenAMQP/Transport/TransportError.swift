@@ -1,0 +1,43 @@
+/// Why a request failed, or why a channel or connection ended.
+package struct TransportError: Error, Equatable, Sendable, CustomStringConvertible {
+    package enum Kind: Sendable {
+        /// The broker is out of reach, went away or did not answer in time. A retry can help.
+        case unavailable
+        /// The user, password or virtual host is wrong.
+        case loginRefused
+        /// A certificate was not accepted or could not be read.
+        case tls
+        /// The user lacks a permission (403).
+        case accessRefused
+        /// There is no such queue or exchange (404).
+        case notFound
+        /// The request conflicts with the broker's state or limits (405, 406).
+        case conflict
+        /// This side closed it.
+        case closed
+    }
+
+    package let kind: Kind
+    package let description: String
+
+    package init(_ kind: Kind, _ description: String) {
+        self.kind = kind
+        self.description = description
+    }
+
+    /// The broker's reason for closing a channel.
+    package init(replyCode: UInt16, text: String) {
+        switch replyCode {
+        case 403: self.init(.accessRefused, text)
+        // A queue whose node is down is also "not found", in other words.
+        case 404 where text.hasPrefix("NOT_FOUND - no "): self.init(.notFound, text)
+        case 405, 406: self.init(.conflict, text)
+        default: self.init(.unavailable, text)
+        }
+    }
+
+    package static let closed = TransportError(.closed, "the connection was closed")
+
+    /// Whether trying again with the same settings can help.
+    package var isTransient: Bool { kind == .unavailable || kind == .closed }
+}

@@ -1,0 +1,30 @@
+/// Where a broker is and how to log in to it.
+package struct BrokerAddress: Hashable, Sendable, CustomStringConvertible {
+    package struct Host: Hashable, Sendable, CustomStringConvertible {
+        package var name: String
+        package var port: UInt16
+
+        package var description: String { name.contains(":") ? "[\(name)]:\(port)" : "\(name):\(port)" }
+    }
+
+    /// The nodes of one cluster. Never empty.
+    package var hosts: [Host]
+    package var user = "guest"
+    package var password = Secret("guest")
+    package var virtualHost = "/"
+    /// Seconds between heartbeats; 0 turns them off.
+    package var heartbeat: UInt16 = 20
+    /// The time allowed for connecting to one host and logging in, and for the answer to any request.
+    package var timeout = Duration.seconds(10)
+    package var usesTLS = false
+    package var authoritiesFile: String?
+    package var certificateFile: String?
+    package var keyFile: String?
+
+    /// The address without its password.
+    package var description: String {
+        let path = virtualHost == "/" ? "" : "/\(virtualHost)"
+        return
+            "\(usesTLS ? "amqps" : "amqp")://\(user)@\(hosts.map(\.description).joined(separator: ","))\(path)"
+    }
+}

@@ -1,0 +1,49 @@
+import Foundation
+
+/// An AMQP message: a body and the properties of the `basic` class.
+package struct Envelope: Hashable, Sendable {
+    package var body: Data
+    package var contentType: String?
+    package var contentEncoding: String?
+    package var headers: FieldTable = [:]
+    package var deliveryMode: UInt8?
+    package var priority: UInt8?
+    package var correlationID: String?
+    package var replyTo: String?
+    package var expiration: String?
+    package var messageID: String?
+    package var timestamp: UInt64?
+    package var type: String?
+    package var userID: String?
+    package var appID: String?
+    package var clusterID: String?
+
+    package static let persistent: UInt8 = 2
+
+    /// The most that RabbitMQ can be set to accept.
+    package static let maximumBodySize = 512 << 20
+
+    /// Headers share one 128 KiB frame with the other properties and with those that the broker adds.
+    package static let maximumHeadersSize = 96 << 10
+
+    package init(body: Data = Data()) {
+        self.body = body
+    }
+
+    /// Why the message cannot be sent, if it cannot. Sending it anyway would ruin the connection.
+    package var flaw: String? {
+        func overlong(_ name: String, _ text: String?) -> String? {
+            guard let text, text.utf8.count > 255, WireText.size(of: text) > 255 else { return nil }
+            return "its \(name) is longer than 255 bytes"
+        }
+        if body.count > Self.maximumBodySize { return "its body is larger than 512 MiB" }
+        for entry in headers.entries {
+            if let flaw = entry.flaw() { return "its header '\(entry.name.prefix(60))' \(flaw)" }
+        }
+        if headers.encodedSize > Self.maximumHeadersSize { return "its headers are larger than 96 KiB" }
+        return overlong("id", messageID) ?? overlong("name", type) ?? overlong("content type", contentType)
+            ?? overlong("content encoding", contentEncoding) ?? overlong("correlation id", correlationID)
+            ?? overlong("reply address", replyTo) ?? overlong("expiration", expiration)
+            ?? overlong("user id", userID) ?? overlong("app id", appID) ?? overlong("cluster id", clusterID)
+    }
+}

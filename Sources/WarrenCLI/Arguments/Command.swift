@@ -1,0 +1,78 @@
+import Warren
+
+/// One command. Parsing and `--help` are both driven by this description.
+struct Command: Sendable {
+    /// One word, or two such as "dead list".
+    let name: String
+    let summary: String
+    /// The operands as help shows them. Those in brackets are optional, and `...` allows many.
+    let operands: [String]
+    /// Whether a program and its arguments follow `--`.
+    var takesProgram = false
+    var details = ""
+    let flags: [Flag]
+    let examples: [String]
+    let run: @Sendable (Arguments) async throws -> Void
+
+    var allFlags: [Flag] { flags + Flag.common }
+}
+
+struct Flag: Sendable {
+    let name: String
+    /// What its value is called, or `nil` for a switch.
+    let value: String?
+    let help: String
+    /// Whether it falls back on the variable `WARREN_<NAME>`.
+    var isSetting = false
+    var repeats = false
+
+    init(
+        _ name: String, _ value: String? = nil, _ help: String, isSetting: Bool = false, repeats: Bool = false
+    ) {
+        (self.name, self.value, self.help, self.isSetting, self.repeats) = (
+            name, value, help, isSetting, repeats
+        )
+    }
+
+    static func setting(_ name: String, _ value: String?, _ help: String) -> Flag {
+        Flag(name, value, help, isSetting: true)
+    }
+
+    static let common: [Flag] = [
+        .setting("url", "URL", "The broker. Else AMQP_URL, else guest at localhost."),
+        .setting("password-file", "FILE", "Take the broker's password from this file."),
+        .setting("log-level", "LEVEL", "debug, info, warning or error. Default: info."),
+        .setting("log-format", "FORMAT", "text or json. Default: text."),
+    ]
+
+    static let queueKind = setting(
+        "queue-kind", "KIND", "Declare a missing queue as quorum or classic. Default: quorum.")
+    static let noDeclare = setting("no-declare", nil, "Declare nothing; the queue must exist.")
+    static let confirmTimeout = setting(
+        "confirm-timeout", "DURATION", "How long to wait for the broker to confirm a job. Default: 30s.")
+}
+
+/// A command line that has been checked against its command.
+struct Arguments: Sendable, Equatable {
+    var operands: [String] = []
+    var program: [String] = []
+    /// A switch has the value "true".
+    var values: [String: [String]] = [:]
+
+    /// The first operand.
+    var queue: String { operands.first ?? "" }
+    var settings: SettingSource { SettingSource(flags: values.compactMapValues(\.last)) }
+
+    subscript(flag: String) -> SettingSource.Value? {
+        values[flag]?.last.map { SettingSource.Value(text: $0, origin: "--\(flag)") }
+    }
+
+    func has(_ flag: String) -> Bool {
+        values[flag] != nil
+    }
+
+    func allowOnlyOne(of flags: String...) throws(Failure) {
+        let given = flags.filter(has)
+        if given.count > 1 { throw .usage("--\(given[0]) and --\(given[1]) cannot be used together") }
+    }
+}

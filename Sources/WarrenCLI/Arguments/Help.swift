@@ -1,0 +1,58 @@
+import Warren
+
+enum Help {
+    private static let width = 100
+
+    static func overview(_ commands: [Command]) -> String {
+        """
+        Background jobs on RabbitMQ.
+
+        Usage: warren COMMAND [ARGUMENTS]
+
+        Commands:
+        \(columns(commands.map { ($0.name, $0.summary) }))
+
+        Examples:
+        \(commands.prefix(3).compactMap(\.examples.first).map { "  " + $0 }.joined(separator: "\n"))
+
+        'warren COMMAND --help' describes a command, and 'warren --version' gives the version.
+        """
+    }
+
+    static func usage(_ command: Command) -> String {
+        (["warren", command.name] + command.operands + ["[FLAGS]"]
+            + (command.takesProgram ? ["-- PROGRAM [ARG...]"] : []))
+            .joined(separator: " ")
+    }
+
+    static func page(_ command: Command) -> String {
+        let flags = command.allFlags.map { flag in
+            (
+                "--\(flag.name)\(flag.value.map { " " + $0 } ?? "")",
+                flag.help + (flag.isSetting ? " [\(SettingSource.variableName(for: flag.name))]" : "")
+            )
+        }
+        let hasDurations = command.flags.contains { $0.value == "DURATION" }
+        return [
+            command.summary,
+            "Usage: \(usage(command))",
+            command.details,
+            "Flags, and in brackets the variables that they fall back on:\n\(columns(flags))",
+            hasDurations ? "Durations read 250ms, 30s, 5m, 1h30m or 7d." : "",
+            "Examples:\n" + command.examples.map { "  " + $0 }.joined(separator: "\n"),
+        ].filter { !$0.isEmpty }.joined(separator: "\n\n")
+    }
+
+    private static func columns(_ rows: [(String, String)]) -> String {
+        let indent = (rows.map(\.0.count).max() ?? 0) + 4
+        return rows.map { term, text in
+            var lines = [""]
+            for word in text.split(separator: " ") {
+                if indent + lines[lines.count - 1].count + word.count >= width { lines.append("") }
+                lines[lines.count - 1] += (lines[lines.count - 1].isEmpty ? "" : " ") + word
+            }
+            return "  " + term + String(repeating: " ", count: indent - 2 - term.count)
+                + lines.joined(separator: "\n" + String(repeating: " ", count: indent))
+        }.joined(separator: "\n")
+    }
+}

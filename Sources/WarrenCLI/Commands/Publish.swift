@@ -1,0 +1,184 @@
+import Foundation
+import Warren
+import WarrenAMQP
+
+extension Command {
+    static let publish = Command(
+        name: "publish",
+        summary: "Put jobs in a queue, and wait until the broker has stored them.",
+        operands: ["QUEUE", "[FILE]"],
+        details: """
+            It reads JSON values from FILE, or from standard input: one a line, or as jq prints them. An array
+            of objects stands for its elements, and any other value is one job, sent as it is written.
+            A file is checked whole before anything is sent. From a pipe, each job is sent as it arrives.
+            """,
+        flags: [
+            Flag("body", "TEXT", "Send this text as one job."),
+            Flag("lines", nil, "Make a job of each line of text that is not blank."),
+            Flag("raw", nil, "Make one job of all the bytes."),
+            Flag("job", "NAME", "The jobs' name, which picks a Swift worker's handler."),
+            Flag("id", "ID", "The job's id, for exactly one job. Default: a new UUID."),
+            Flag("header", "K=V", "Add a header. It can be given more than once.", repeats: true),
+            Flag("delay", "DURATION", "Make the jobs ready only after this long, up to a year."),
+            Flag("at", "TIME", "Make them ready at this time, such as 2030-01-31T09:00:00+01:00."),
+            .confirmTimeout, .queueKind, .noDeclare,
+        ],
+        examples: [
+            #"warren publish images --job thumbnail --body '{"url": "https://example.com/a.png"}'"#,
+            "warren publish images jobs.json --delay 10m",
+            "find . -name '*.png' | warren publish images --lines",
+        ],
+        run: { try await Publish($0).run() })
+}
+
+private struct Publish {
+    private let arguments: Arguments
+    private let publisher: Publisher
+    private let file: InputFile?
+    private let when: StartTime
+    /// Every job is this message with another body.
+    private var template: Message
+
+    init(_ arguments: Arguments) throws {
+        try arguments.allowOnlyOne(of: "body", "lines", "raw")
+        try arguments.allowOnlyOne(of: "delay", "at")
+        if arguments.has("body"), arguments.operands.count > 1 {
+            throw Failure.usage("give FILE or --body, not both")
+        }
+        self.arguments = arguments
+        publisher = Publisher(try PublisherSettings(from: arguments.settings))
+        when = try Self.startTime(arguments)
+        template = Message(
+            body: Data(), name: arguments["job"]?.text, id: arguments["id"]?.text,
+            headers: try Self.headers(arguments))
+        if !arguments.has("body"), !arguments.has("raw") {
+            template.contentType = arguments.has("lines") ? "text/plain; charset=utf-8" : "application/json"
+        }
+        do {
+            _ = try publisher.parcel(template, to: arguments.queue, when: when)
+        } catch {
+            throw Failure.usage(error.description)
+        }
+        file = arguments.has("body") ? nil : try InputFile(path: arguments.operands.dropFirst().first ?? "-")
+    }
+
+    func run() async throws {
+        if file?.isTerminal == true { Console.note("Type the jobs, and end with Ctrl-D.") }
+        let total = try checkWholeFile()
+        let batch = publisher.makeBatch()
+        let stopwatch = Stopwatch()
+        let progress =
+            file?.isTerminal == true
+            ? nil : ProgressLine { Self.progress(batch.confirmedCount, of: total, stopwatch) }
+
+        var failure: Failure?
+        var lastID: String?
+        let signals = try StopSignals { batch.cancel() }
+        do { lastID = try await send(in: batch) } catch is InputFile.Interruption {} catch {
+            failure = Failure(error)
+        }
+        var unconfirmed: PublishError?
+        do { try await batch.finish() } catch { unconfirmed = error }
+        signals.cancel()
+        progress?.clear()
+        await publisher.close()
+
+        let count = batch.confirmedCount
+        if let message = unconfirmed?.cause.description ?? failure?.message {
+            throw Failure(
+                status: failure?.status ?? 1, message: message, notes: [Self.account(count, unconfirmed)])
+        }
+        let detail =
+            count == 1
+            ? lastID.map { " with id \($0)" } : count >= 1000 ? " " + stopwatch.summary(of: count) : nil
+        Console.print("Published \(count.counting("job")) to \(arguments.queue)\(detail ?? "")".printable)
+    }
+
+    /// Returns the count of jobs, if the input can be read twice.
+    private func checkWholeFile() throws -> Int? {
+        guard let file, file.canRewind else { return nil }
+        var reader = makeReader { false }
+        var count = 0
+        do {
+            while try reader.next() != nil { count += 1 }
+        } catch let failure as Failure {
+            throw Failure.failed(failure.message, notes: ["Nothing was published."])
+        }
+        file.rewind()
+        return count
+    }
+
+    /// Returns the id of the last job.
+    private func send(in batch: Batch) async throws -> String? {
+        var reader = makeReader { batch.hasFailed }
+        var message = template
+        var lastID: String?
+        var next = try reader.next()
+        if arguments.has("id"), try next == nil || reader.next() != nil {
+            throw Failure.usage(
+                "--id takes exactly one job, and the input has \(next == nil ? "none" : "more")")
+        }
+        while let body = next {
+            message.body = body
+            let parcel = try publisher.parcel(message, to: arguments.queue, when: when)
+            guard await batch.add(parcel) else { break }
+            lastID = parcel.envelope.messageID
+            next = try reader.next()
+        }
+        return lastID
+    }
+
+    private func makeReader(shouldStop: @escaping () -> Bool) -> any JobReader {
+        guard let file else {
+            var text = Array((arguments["body"]?.text ?? "").utf8) as [UInt8]?
+            return RawReader(name: "--body") { text.take() ?? [] }
+        }
+        let source = { try file.read(shouldStop: shouldStop) }
+        if arguments.has("raw") { return RawReader(name: file.name, source: source) }
+        let scanner = TextScanner(name: file.name, source: source)
+        return arguments.has("lines") ? LineReader(scanner: scanner) : JSONReader(scanner: scanner)
+    }
+
+    private static func progress(_ count: Int, of total: Int?, _ stopwatch: Stopwatch) -> String {
+        let share = total.map { " of \($0) (\(count * 100 / max($0, 1))%)" } ?? ""
+        return "Confirmed \(count)\(share) \(stopwatch.summary(of: count))"
+    }
+
+    private static func account(_ count: Int, _ error: PublishError?) -> String {
+        var text = "\(count.counting("job")) \(count == 1 ? "was" : "were") confirmed."
+        if let error, error.firstUnconfirmed < count {
+            text += " The first that was not is number \(error.firstUnconfirmed + 1)."
+        }
+        return text
+            + (error?.mayHaveBeenStored == true ? " Others may have been stored." : " No others were stored.")
+    }
+
+    private static func startTime(_ arguments: Arguments) throws(WarrenError) -> StartTime {
+        if let delay = arguments["delay"] { return .after(try delay.duration()) }
+        guard let time = arguments["at"] else { return .now }
+        guard let date = Date(rfc3339: time.text) else {
+            throw time.invalid(
+                expected: "a time with its offset, such as 2030-01-31T09:00:00+01:00 or 2030-01-31T08:00:00Z")
+        }
+        return .at(date)
+    }
+
+    private static func headers(_ arguments: Arguments) throws(Failure) -> [String: HeaderValue] {
+        var headers: [String: HeaderValue] = [:]
+        for text in arguments.values["header"] ?? [] {
+            let parts = text.unicodeScalars.split(
+                separator: "=", maxSplits: 1, omittingEmptySubsequences: false
+            ).map(String.init)
+            guard parts.count == 2, !parts[0].isEmpty else {
+                throw .usage("--header must be NAME=VALUE, not '\(text)'")
+            }
+            guard !parts[0].hasPrefix(JobRecord.headerPrefix) else {
+                throw .usage("headers that begin with \(JobRecord.headerPrefix) are Warren's own")
+            }
+            guard headers.updateValue(HeaderValue(parts[1]), forKey: parts[0]) == nil else {
+                throw .usage("the header '\(parts[0])' is given twice")
+            }
+        }
+        return headers
+    }
+}

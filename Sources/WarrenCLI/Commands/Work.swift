@@ -1,0 +1,95 @@
+import Foundation
+import Warren
+import WarrenAMQP
+
+extension Command {
+    static let work = Command(
+        name: "work",
+        summary: "Run a program for each job of a queue.",
+        operands: ["QUEUE"],
+        takesProgram: true,
+        details: """
+            The program runs without a shell. It gets the job's body on standard input, and WARREN_JOB_ID,
+            WARREN_JOB_NAME, WARREN_JOB_ATTEMPT and WARREN_JOB_QUEUE in its environment. Exit status 0 is
+            success, 65 a failure that no retry can mend, and anything else a failure to retry.
+            Ctrl-C or SIGTERM lets running programs finish. A second one stops them and requeues their jobs.
+            """,
+        flags: [
+            .setting("concurrency", "N", "The most programs that run at once. Default: one a processor."),
+            .setting("attempts", "N", "The most runs of a job, the first included. Default: 10."),
+            .setting("backoff", "DURATION", "The wait after the first failure; it doubles. Default: 10s."),
+            .setting("max-backoff", "DURATION", "The wait at which doubling stops. Default: 1h."),
+            .setting("timeout", "DURATION", "Stop a run that takes longer, as a failure. Default: none."),
+            .setting("grace", "DURATION", "How long a stop waits for running programs. Default: 25s."),
+            .setting(
+                "give-up-after", "DURATION", "Exit if the broker is away for this long. Default: never."),
+            .setting("until-empty", nil, "End when no job or retry is left; exit 1 if any job died."),
+            Flag(
+                "bind", "EXCHANGE[:KEY]", "Bind the queue to an exchange. It can be given more than once.",
+                repeats: true),
+            .queueKind, .noDeclare,
+        ],
+        examples: [
+            "warren work images --concurrency 8 -- ./resize.sh",
+            "warren work mail --attempts 5 --backoff 30s --timeout 2m -- python3 send.py",
+            "warren work images --until-empty -- jq -r .url",
+        ],
+        run: work)
+
+    private static func work(_ arguments: Arguments) async throws {
+        var settings = try WorkerSettings(from: arguments.settings)
+        settings.queues.bindings = (arguments.values["bind"] ?? []).map { text in
+            let parts = text.split(separator: ":", maxSplits: 1, omittingEmptySubsequences: false).map(
+                String.init)
+            return parts.count == 2
+                ? QueueBinding(exchange: parts[0], key: parts[1]) : QueueBinding(exchange: text)
+        }
+        try QueueLayout.validate(arguments.queue)
+        let program = try Program(arguments.program)
+        try ProgramRun.prepare()
+
+        let worker = Worker(settings)
+        let queue = worker.queue(arguments.queue)
+        let outage = ProgramOutage(
+            program: program, queue: queue, log: settings.log, worker: settings.stopsWhenEmpty ? worker : nil)
+        queue.handleMessages(
+            with: .blocking { message, context in
+                var run: ProgramRun
+                do {
+                    run = try ProgramRun(program, for: context)
+                } catch {
+                    outage.begin(because: error)
+                    throw JobError.snooze(for: .seconds(1))
+                }
+                try run.finish(feeding: message.body, context: context)
+            })
+
+        let stopwatch = Stopwatch()
+        try await worker.run(stopOnSignals: true)
+        guard let totals = worker.status.queues.first else { return }
+        settings.log(
+            .info,
+            "Stopped after acking \(totals.acks.counting("job")) \(stopwatch.summary(of: totals.acks))",
+            [
+                "succeeded": "\(totals.succeeded)", "retried": "\(totals.retried)", "dead": "\(totals.dead)",
+                "requeued": "\(totals.requeued)",
+            ])
+        guard settings.stopsWhenEmpty else { return }
+        if let reason = outage.reason { throw Failure.failed(reason) }
+        if totals.dead > 0 {
+            throw Failure.failed(
+                "\(totals.dead.counting("job")) failed for good",
+                notes: ["See why with: warren dead list \(arguments.queue.shellQuoted)"])
+        }
+    }
+}
+
+extension String {
+    /// The text as one word of a shell command.
+    var shellQuoted: String {
+        let isPlain =
+            !isEmpty
+            && utf8.allSatisfy { $0 < 0x80 && (isalnum(Int32($0)) != 0 || "._-/:".utf8.contains($0)) }
+        return isPlain ? self : "'\(replacing("'", with: "'\\''"))'"
+    }
+}

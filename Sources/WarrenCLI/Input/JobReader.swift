@@ -1,0 +1,50 @@
+import Foundation
+
+/// Splits input into the bodies of jobs.
+protocol JobReader {
+    /// The next body, as soon as it is whole, or `nil` at the end.
+    mutating func next() throws -> Data?
+}
+
+/// A job for each line that is not blank, without its line ending.
+struct LineReader: JobReader {
+    var scanner: TextScanner
+
+    mutating func next() throws -> Data? {
+        while try scanner.peek() != nil {
+            scanner.consumed.removeAll(keepingCapacity: true)
+            while let byte = try scanner.peek(), byte != .lineFeed, byte != .carriageReturn {
+                if byte == 0 { throw scanner.error("this is not text; send binary data with --raw") }
+                if byte < 0x80 {
+                    scanner.advance()
+                } else if try scanner.readScalar() == "\u{FEFF}", scanner.consumed.count == 3 {
+                    // Joining files leaves their byte order marks at the starts of lines.
+                    scanner.consumed = []
+                }
+                scanner.skipPlainText()
+            }
+            let line = Data(scanner.consumed)
+            if try scanner.peek() != nil { scanner.advance() }
+            if !line.allSatisfy(\.isBlank) { return line }
+        }
+        return nil
+    }
+}
+
+/// One job of all the bytes.
+struct RawReader: JobReader {
+    let name: String
+    var source: TextScanner.Source?
+
+    mutating func next() throws -> Data? {
+        guard let source = source.take() else { return nil }
+        var body = Data()
+        while case let bytes = try source(), !bytes.isEmpty {
+            body.append(contentsOf: bytes)
+            guard body.count <= TextScanner.largestJob else {
+                throw Failure.failed("\(name) is larger than 128 MiB")
+            }
+        }
+        return body
+    }
+}

@@ -1,0 +1,101 @@
+import Warren
+
+/// Reads text a byte at a time as UTF-8, whatever an editor saved it as, and knows its line and column.
+struct TextScanner {
+    typealias Source = () throws -> [UInt8]
+
+    struct Position: Equatable {
+        var line = 1
+        /// In Unicode scalars, from 1.
+        var column = 1
+    }
+
+    /// The most that one job of the input may take.
+    static let largestJob = 128 << 20
+
+    /// The bytes consumed since the caller last emptied this.
+    var consumed: [UInt8] = []
+    private(set) var position = Position()
+
+    private let name: String
+    private var decoder: TextDecoder
+    private var buffer: [UInt8] = []
+    private var offset = 0
+    private var followsReturn = false
+
+    init(name: String, source: @escaping Source) {
+        self.name = name
+        decoder = TextDecoder(source: source)
+    }
+
+    /// The next byte, or `nil` at the end.
+    @inline(__always)
+    mutating func peek() throws -> UInt8? {
+        if offset == buffer.count { try refill() }
+        return offset < buffer.count ? buffer[offset] : nil
+    }
+
+    /// Moves past the ASCII byte that `peek` returned.
+    @inline(__always)
+    mutating func advance() {
+        let byte = buffer[offset]
+        consumed.append(byte)
+        offset += 1
+        if byte == .carriageReturn || byte == .lineFeed {
+            if byte == .carriageReturn || !followsReturn { position = Position(line: position.line + 1) }
+        } else {
+            position.column += 1
+        }
+        followsReturn = byte == .carriageReturn
+    }
+
+    /// Moves past the buffered run of printable ASCII other than `"` and `\`, which is most of any input.
+    mutating func skipPlainText() {
+        let run = buffer[offset...].prefix { $0 >= 0x20 && $0 < 0x80 && $0 != 0x22 && $0 != 0x5C }
+        guard !run.isEmpty else { return }
+        consumed += run
+        offset += run.count
+        position.column += run.count
+        followsReturn = false
+    }
+
+    /// Moves past one character that is not ASCII, and returns it.
+    @discardableResult
+    mutating func readScalar() throws -> Unicode.Scalar {
+        let length = try peek().map { (~$0).leadingZeroBitCount } ?? 0
+        var bytes: [UInt8] = []
+        while bytes.count < min(length, 4), let byte = try peek(), byte >= 0x80 {
+            bytes.append(byte)
+            offset += 1
+        }
+        guard let scalar = String(validating: bytes, as: UTF8.self)?.unicodeScalars.first else {
+            throw error("this is not UTF-8; save the file as UTF-8, or send its bytes with --raw")
+        }
+        consumed += bytes
+        position.column += 1
+        followsReturn = false
+        return scalar
+    }
+
+    func error(_ reason: String, at position: Position? = nil) -> Failure {
+        let place = position ?? self.position
+        return .failed("\(name), line \(place.line), column \(place.column): \(reason)")
+    }
+
+    private mutating func refill() throws {
+        guard consumed.count <= Self.largestJob else { throw error("a job is larger than 128 MiB") }
+        do {
+            (buffer, offset) = (try decoder.read(), 0)
+        } catch let flaw as TextDecoder.Flaw {
+            throw error(flaw.reason)
+        }
+    }
+}
+
+extension UInt8 {
+    static let lineFeed: UInt8 = 0x0A
+    static let carriageReturn: UInt8 = 0x0D
+
+    var isBlank: Bool { self == 0x20 || self == 0x09 || self == .lineFeed || self == .carriageReturn }
+    var isDigit: Bool { (0x30...0x39).contains(self) }
+}

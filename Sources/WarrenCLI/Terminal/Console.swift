@@ -1,0 +1,61 @@
+import Foundation
+import Warren
+import WarrenAMQP
+
+/// Results go to standard output, and everything else to standard error.
+enum Console {
+    static func prepare() {
+        // A program that does not read its input must not kill the worker.
+        signal(SIGPIPE, SIG_IGN)
+        // A closed standard stream would give its number to the first socket.
+        for number in STDIN_FILENO...STDERR_FILENO where fcntl(number, F_GETFD) < 0 {
+            _ = open("/dev/null", O_RDWR)
+        }
+    }
+
+    /// If the reader has gone, as `head` does, the command ends quietly.
+    static func print(_ text: String, terminator: String = "\n") {
+        guard !write(Array((text + terminator).utf8), to: STDOUT_FILENO) else { return }
+        if errno != EPIPE { report(.failed("cannot write the output: \(POSIXError.current.reason)")) }
+        exit(1)
+    }
+
+    static func note(_ text: String, terminator: String = "\n") {
+        write(Array((text + terminator).utf8), to: STDERR_FILENO)
+    }
+
+    static func report(_ failure: Failure) {
+        for line in ["warren: " + failure.message] + failure.notes {
+            note(hidingPasswords(in: line).printable)
+        }
+    }
+
+    @discardableResult
+    static func write(_ bytes: some ContiguousBytes, to descriptor: Int32) -> Bool {
+        bytes.withUnsafeBytes { bytes in
+            var rest = bytes[...]
+            while !rest.isEmpty {
+                let count = Foundation.write(
+                    descriptor, UnsafeRawBufferPointer(rebasing: rest).baseAddress, rest.count)
+                if count >= 0 {
+                    rest = rest.dropFirst(count)
+                } else if errno == EAGAIN {
+                    var request = pollfd(fd: descriptor, events: Int16(POLLOUT), revents: 0)
+                    poll(&request, 1, -1)
+                } else if errno != EINTR {
+                    return false
+                }
+            }
+            return true
+        }
+    }
+
+    /// Messages quote what was typed, and a URL can be typed in the wrong place.
+    static func hidingPasswords(in text: String) -> String {
+        guard let scheme = text.firstRange(of: "://"), let at = text.lastIndex(of: "@"),
+            at > scheme.upperBound,
+            let colon = text[scheme.upperBound..<at].firstIndex(of: ":"), text[colon..<at] != ":PASSWORD"
+        else { return text }
+        return "\(text[...colon])***\(text[at...])"
+    }
+}

@@ -1,0 +1,66 @@
+import Foundation
+import Warren
+
+/// Prints dead letters as they are read, so that any number take little memory.
+struct DeadLetterPrinter {
+    enum Style {
+        case table, full, json
+    }
+
+    let style: Style
+    private var count = 0
+    private var rows = [["FAILED AT", "ID", "JOB", "ATTEMPTS", "ERROR"]]
+
+    init(style: Style) {
+        self.style = style
+    }
+
+    mutating func add(_ letter: DeadLetter) {
+        switch style {
+        case .json:
+            Console.print((count == 0 ? "[\n" : ",\n") + letter.json.text, terminator: "")
+        case .full:
+            Console.print((count == 0 ? "" : "\n") + Self.lines(of: letter).joined(separator: "\n"))
+        case .table:
+            rows.append([
+                letter.failedAt.map { $0.rfc3339.dropLast(5) + "Z" } ?? "-", letter.message.id ?? "-",
+                letter.message.name?.clipped(to: 40) ?? "-", String(letter.attempts),
+                letter.error.clipped(to: 100),
+            ])
+            if rows.count > 1000 { printRows() }
+        }
+        count += 1
+    }
+
+    mutating func finish() {
+        if style == .json { Console.print(count == 0 ? "[]" : "\n]") }
+        if style == .table, count > 0 { printRows() }
+    }
+
+    private mutating func printRows() {
+        if !rows.isEmpty { Console.print(Table.lines(rows).joined(separator: "\n")) }
+        rows = []
+    }
+
+    private static func lines(of letter: DeadLetter) -> [String] {
+        let message = letter.message
+        let facts =
+            [
+                ["id:", message.id ?? "-"], ["job:", message.name ?? "-"],
+                ["attempts:", String(letter.attempts)],
+                ["failed at:", letter.failedAt?.rfc3339 ?? "-"], ["worker:", letter.worker ?? "-"],
+            ]
+            + letter.properties.map { [$0.name.replacing("_", with: " ") + ":", $0.value] }
+            + letter.userHeaders.map { ["header:", "\($0.name) = \($0.value.json.text)"] }
+        let body = String(validating: message.body, as: UTF8.self)
+        return Table.lines(facts) + ["error:"] + indented(letter.error)
+            + ["body (\(message.body.count.counting("byte"))\(body == nil ? ", in base64" : "")):"]
+            + indented(body ?? message.body.base64EncodedString())
+    }
+
+    private static func indented(_ text: String) -> [String] {
+        text.split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" }.map {
+            "  " + String($0).printable
+        }
+    }
+}

@@ -1,0 +1,32 @@
+import Foundation
+
+/// An operation that runs `async` code in a task of its own. Cancelling the operation cancels the task.
+public final class TaskOperation<Success: Sendable>: AsyncOperation<Success>, @unchecked Sendable {
+    private let body: OneShot<@Sendable () async throws -> Success>
+
+    /// Creates an operation that finishes with whatever `body` returns or throws.
+    public init(_ body: @escaping @Sendable () async throws -> Success) {
+        self.body = OneShot(body)
+        super.init()
+        onFinish { [body = self.body] _ in _ = body.take() }
+    }
+
+    /// Starts the task.
+    public override func main() {
+        if let body = body.take() { run(task: body) }
+    }
+}
+
+extension AsyncOperation {
+    /// Does the operation's work in a task, and finishes when the task does.
+    package final func run(task body: @escaping @Sendable () async throws -> Success) {
+        let task = Task {
+            do {
+                finish(returning: try await body())
+            } catch {
+                finish(throwing: error)
+            }
+        }
+        onCancel { task.cancel() }
+    }
+}
