@@ -18,5 +18,14 @@ let package = Package(
         .systemLibrary(
             name: "CWarrenAMQP", pkgConfig: "librabbitmq",
             providers: [.apt(["librabbitmq-dev"]), .brew(["rabbitmq-c"])]),
+
+        .target(name: "TestSupport", path: "Tests/Support"),
+        .executableTarget(name: "TestWorker", dependencies: ["Warren"], path: "Tests/TestWorker"),
+        .testTarget(name: "WarrenOperationsTests", dependencies: ["WarrenOperations", "TestSupport"]),
+        .testTarget(name: "WarrenAMQPTests", dependencies: ["WarrenAMQP", "TestSupport"]),
+        .testTarget(name: "WarrenTests", dependencies: ["Warren", "TestSupport"]),
+        .testTarget(name: "WarrenCLITests", dependencies: ["WarrenCLI", "TestSupport"]),
+        .testTarget(
+            name: "IntegrationTests", dependencies: ["Warren", "WarrenCLI", "TestWorker", "TestSupport"]),
     ]
 )

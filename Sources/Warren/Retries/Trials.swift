@@ -117,6 +117,7 @@ extension QueueConsumer {
     fileprivate func reserveSlot() -> (any Channel, Int)? {
         update { state in
             guard state.slots.startsJobs, let channel = state.channel else { return nil }
+            state.isConsuming = true
             return state.slots.window.reserve(within: state.slots.limit).map { (channel, $0) }
         }
     }

@@ -44,7 +44,7 @@ public struct Broker: Sendable, CustomStringConvertible {
         self.init(transport: AMQPTransport(address), clock: SystemTime(), description: address.description)
     }
 
-    private static func password(in path: String) throws(WarrenError) -> Secret {
+    static func password(in path: String) throws(WarrenError) -> Secret {
         func failure(_ reason: String) -> WarrenError {
             WarrenError(.invalidSetting, "cannot read a password from \(path): \(reason)")
         }

@@ -13,9 +13,14 @@ extension Date {
 
     /// RFC 3339 in UTC, to the millisecond.
     package var rfc3339: String {
-        // The formatter cuts digits off, so half a millisecond is added to make that a rounding.
-        Date(millisecondsSince1970: millisecondsSince1970).addingTimeInterval(0.0005)
-            .formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true))
+        // Foundation's formatter would use the Julian calendar for old dates, `distantPast` among them.
+        let milliseconds = millisecondsSince1970
+        let fraction = (milliseconds % 1000 + 1000) % 1000
+        var (seconds, parts) = ((milliseconds - fraction) / 1000, tm())
+        gmtime_r(&seconds, &parts)
+        func pad(_ number: some BinaryInteger, to width: Int = 2) -> Substring { "000\(number)".suffix(width) }
+        return "\(pad(parts.tm_year + 1900, to: 4))-\(pad(parts.tm_mon + 1))-\(pad(parts.tm_mday))"
+            + "T\(pad(parts.tm_hour)):\(pad(parts.tm_min)):\(pad(parts.tm_sec)).\(pad(fraction, to: 3))Z"
     }
 
     /// Reads RFC 3339, which has an offset. Foundation alone would take 30 February, and trailing text.

@@ -68,8 +68,8 @@ package enum FieldValue: Hashable, Sendable {
         case .double(let value) where !value.isFinite: "is not a finite number"
         case .array where depth >= Self.maximumDepth, .table where depth >= Self.maximumDepth:
             "is nested more than \(Self.maximumDepth) deep"
-        case .array(let values): values.lazy.compactMap { $0.flaw(depth: depth + 1) }.first
-        case .table(let table): table.entries.lazy.compactMap { $0.flaw(depth: depth + 1) }.first
+        case .array(let values): values.compactMap { $0.flaw(depth: depth + 1) }.first
+        case .table(let table): table.entries.compactMap { $0.flaw(depth: depth + 1) }.first
         default: nil
         }
     }

@@ -7,6 +7,10 @@ enum Console {
     static func prepare() {
         // A program that does not read its input must not kill the worker.
         signal(SIGPIPE, SIG_IGN)
+        // A parent can leave the stop signals blocked, as Foundation's `Process` does.
+        var none = sigset_t()
+        sigemptyset(&none)
+        pthread_sigmask(SIG_SETMASK, &none, nil)
         // A closed standard stream would give its number to the first socket.
         for number in STDIN_FILENO...STDERR_FILENO where fcntl(number, F_GETFD) < 0 {
             _ = open("/dev/null", O_RDWR)

@@ -1,0 +1,105 @@
+import Foundation
+import TestSupport
+import Testing
+import Warren
+
+/// Whether `Tests/run.sh --long` asked for the slow checks.
+let isLongRun = ProcessInfo.processInfo.environment["WARREN_TEST_LONG"] == "1"
+
+extension OnRabbitMQ {
+    struct Chaos {
+        enum Fault: CaseIterable {
+            case killWorker, stopWorker, cut, freeze, alarm, killBroker
+        }
+
+        static let (limit, chunk) = (20, 50)
+
+        @Test func noConfirmedJobIsLostAndRepeatsStayWithinWhatWasInFlight() async throws {
+            let (total, rounds) = isLongRun ? (100_000, 5) : (10_000, 1)
+            let seed = ProcessInfo.processInfo.environment["WARREN_TEST_SEED"].flatMap(Int.init) ?? 1
+            var random = Seeded(seed)
+            let (queue, ledger, proxy) = (Rabbit.queue(), Ledger(), try Proxy())
+            let url = proxy.url + "?heartbeat=2"
+            func startWorker() throws -> Child {
+                try ledger.worker(
+                    queue, limit: Self.limit,
+                    [
+                        "WARREN_URL": url, "WARREN_BACKOFF": "100ms", "WARREN_MAX_BACKOFF": "400ms",
+                        "WARREN_LOG_LEVEL": "error",
+                    ])
+            }
+            var workers = try (0..<3).map { _ in try startWorker() }
+            let faults = (0..<rounds).flatMap { _ in
+                (Fault.allCases + [.killWorker, .killWorker]).shuffled(using: &random)
+            }
+            let share = total / (faults.count + 1)
+
+            // The publisher keeps ahead of the faults, so that each finds jobs ready, running and being published.
+            let (confirmed, allowed) = (Shared(0), Shared(2 * share))
+            let publisher = try makePublisher(url: url) { $0.confirmTimeout = .seconds(300) }
+            let publishing = Task {
+                for start in stride(from: 0, to: total, by: Self.chunk) {
+                    try await eventually(timeout: .seconds(600)) { start < allowed.value }
+                    let chores = (start..<start + Self.chunk).map {
+                        Chore(
+                            id: $0, milliseconds: 20, failures: $0 % 1000 == 0 ? 1000 : $0 % 20 == 1 ? 2 : 0)
+                    }
+                    try await publisher.publish(
+                        contentsOf: chores, to: queue,
+                        when: start / Self.chunk % 10 == 9 ? .after(.seconds(1)) : .now)
+                    confirmed.update { $0 += Self.chunk }
+                }
+            }
+            Sandbox.afterwards { publishing.cancel() }
+
+            var inFlight = 0
+            for (index, fault) in faults.enumerated() {
+                // Starts are counted, so that the wait ends even if jobs are being lost.
+                try await eventually(timeout: .seconds(180)) {
+                    Set(ledger.started).count >= (index + 1) * share * 9 / 10
+                }
+                allowed.update { $0 = index == faults.count - 1 ? total : $0 + share }
+                let victim = random.int(0...2)
+                let everyConnection = 3 * Self.limit + Self.chunk
+                switch fault {
+                case .killWorker, .stopWorker:
+                    workers[victim].send(fault == .killWorker ? SIGKILL : SIGTERM)
+                    try await workers[victim].wait()
+                    workers[victim] = try startWorker()
+                    inFlight += fault == .killWorker ? Self.limit : 0
+                case .cut, .freeze:
+                    if fault == .cut { proxy.cut() } else { proxy.freeze() }
+                    inFlight += everyConnection
+                case .alarm:
+                    try await Rabbit.setAlarm(true)
+                    try await Task.sleep(for: .seconds(1))
+                    try await Rabbit.setAlarm(false)
+                case .killBroker:
+                    try await Rabbit.end(by: "kill")
+                    try await Rabbit.script("start")
+                    // Each of the five delay queues in use forwards 32 messages at a time.
+                    inFlight += everyConnection + 5 * 32
+                }
+            }
+            try await publishing.value
+
+            let doomed = Set(stride(from: 0, to: total, by: 1000))
+            let letters = DeadLetters(of: queue, try publisherSettings())
+            try await eventually(is: 0, timeout: .seconds(240)) {
+                total - doomed.count - Set(ledger.done).count
+            }
+            try await eventually(is: doomed, timeout: .seconds(240)) {
+                Set(
+                    try await letters.list(limit: .max).map {
+                        try JSONDecoder().decode(Chore.self, from: $0.message.body).id
+                    })
+            }
+            for name in [queue, queue + ".suspect"] { try await Rabbit.expect(name) }
+            let repeats = ledger.done.count - Set(ledger.done).count
+            print(
+                "Chaos, seed \(seed): \(confirmed.value) jobs, \(faults.count) faults, none lost, \(repeats) repeats of at most \(inFlight)"
+            )
+            #expect(confirmed.value == total && repeats <= inFlight)
+        }
+    }
+}

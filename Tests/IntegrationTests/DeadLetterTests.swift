@@ -1,0 +1,117 @@
+import Foundation
+import TestSupport
+import Testing
+import Warren
+import WarrenAMQP
+
+extension OnRabbitMQ {
+    struct DeadLetterTools {
+        let queue = Rabbit.queue()
+        var dead: String { queue + ".dead" }
+
+        private func bury(_ count: Int, size: Int = 0) async throws {
+            try await makePublisher().publish(Chore(id: 0), to: queue)
+            _ = try await Rabbit.take(from: queue)
+            let letters = (0..<count).map { id in
+                Envelope(#"{"id":\#(id)}"# + String(repeating: " ", count: size)) {
+                    ($0.messageID, $0.type, $0.deliveryMode) = ("id\(id)", id % 2 == 0 ? "chore" : "odd", 2)
+                    $0.headers = [
+                        "warren-error": .string("error \(id % 3)\u{1B}[2J\nmore"), "warren-attempts": .int(4),
+                    ]
+                }
+            }
+            try await Rabbit.send(letters, to: dead)
+        }
+
+        @Test func lookingLosesNothingHoweverOften() async throws {
+            try await bury(3)
+            let letters = DeadLetters(of: queue, try publisherSettings())
+            for _ in 0..<25 { #expect(try await letters.list().count == 3) }
+            #expect(try await letters.count() == 3)
+        }
+
+        @Test func listShowsTheFirstHundredAndFilters() async throws {
+            try await bury(150)
+            let table = try await Child.run([warren, "dead", "list", queue])
+            #expect(table.output.split(separator: "\n").count == 101 && table.errors.contains("--limit"))
+            #expect(!table.output.contains("\u{1B}"))
+            let json = try await Child.run([
+                warren, "dead", "list", queue, "--json", "--job", "odd", "--error", "error 1", "--limit",
+                "all",
+            ])
+            let objects = try #require(
+                JSONSerialization.jsonObject(with: Data(json.output.utf8)) as? [[String: Any]])
+            #expect(
+                Set(objects.compactMap { $0["id"] as? String })
+                    == Set(stride(from: 1, to: 150, by: 6).map { "id\($0)" }))
+            let shown = try await Child.run([warren, "dead", "show", queue, "--id", "id149"])
+            #expect(
+                shown.output.contains("  {\"id\":149}") && shown.output.contains("\n  more\n")
+                    && !shown.output.contains("\u{1B}"))
+            #expect(try await Child.run([warren, "dead", "show", queue, "--id", "none"]).status == 1)
+            #expect(
+                try await Child.run([warren, "dead", "list", queue + "-typo"]).errors.contains(
+                    "there is no queue"))
+            try await Rabbit.expect(dead, ready: 150)
+        }
+
+        @Test func aReplayTakesOnlyWhatWasThereAndResetsAttempts() async throws {
+            try await bury(300)
+            let rig = try Rig(queue, limit: 50)
+            let attempts = Shared<[Int]>([])
+            rig.queue.handleMessages { _, context in
+                attempts.append(context.attempt + (context.lastError == nil ? 0 : 100))
+                throw Oops()
+            }
+            try await rig.start()
+            #expect(
+                try await Child.run([warren, "dead", "replay", queue, "--json"]).output
+                    == "{\"replayed\":300}\n")
+            try await eventually(is: 300) { rig.status.dead }
+            try await Rabbit.expect(dead, ready: 300)
+            #expect(attempts.value == Array(repeating: 1, count: 300))
+        }
+
+        @Test func purgeAsksFirst() async throws {
+            try await bury(10)
+            for answer in ["", "n\n"] {
+                let child = try await Child.run([warren, "dead", "purge", queue], input: answer)
+                #expect(child.status == 1 && child.errors.contains("Delete 10 dead letters"))
+            }
+            try await Child.run([warren, "dead", "purge", queue, "--job", "odd"], input: "y\r\n")
+            try await Rabbit.expect(dead, ready: 5)
+            #expect(
+                try await Child.run([warren, "dead", "purge", queue, "--yes"]).output
+                    == "Purged 5 dead letters of \(queue)\n")
+            try await Rabbit.expect(dead)
+        }
+
+        @Test func aHundredThousandTakeBoundedMemoryAndInterruptionsLoseNone() async throws {
+            try await bury(100_000, size: 500)
+            let search = try Child([warren, "dead", "list", queue, "--id", "id99999"])
+            #expect(try await search.peakMemory() < 64)
+            #expect(search.output.contains("id99999"))
+
+            for (signal, progress) in [(SIGINT, 1000), (SIGKILL, 10_000)] {
+                let replay = try Child([warren, "dead", "replay", queue])
+                try await eventually { try await Rabbit.counts(queue).ready > progress }
+                replay.send(signal)
+                #expect(try await replay.wait() != 0)
+                try await eventually { try await Rabbit.counts(dead).unacked == 0 }
+                if signal == SIGINT {
+                    #expect(try await Rabbit.counts(queue).ready + Rabbit.counts(dead).ready == 100_000)
+                }
+            }
+            let replay = try Child([warren, "dead", "replay", queue])
+            #expect(try await replay.peakMemory() < 64)
+            try await Rabbit.expect(dead)
+
+            let rig = try Rig(queue, limit: 1000)
+            let ids = Shared<Set<String>>([])
+            rig.queue.handleMessages { _, context in ids.update { _ = $0.insert(context.id) } }
+            try await rig.start()
+            try await Rabbit.expect(queue)
+            #expect(ids.value.count == 100_000)
+        }
+    }
+}

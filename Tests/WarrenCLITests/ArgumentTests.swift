@@ -1,0 +1,63 @@
+import Foundation
+import Testing
+
+@testable import WarrenCLI
+
+struct ArgumentTests {
+    private func parse(_ line: String) throws -> Parser.Invocation {
+        try Parser(commands: CommandLineTool.commands).parse(line.split(separator: " ").map(String.init))
+    }
+
+    @Test func separatesOperandsFlagsAndTheProgram() throws {
+        guard
+            case .run(let command, let arguments) = try parse(
+                "work --grace=1s q --until-empty --bind a --bind b -- cat --help")
+        else {
+            throw Failure.failed("not a run")
+        }
+        #expect(command.name == "work")
+        let values = ["grace": ["1s"], "until-empty": ["true"], "bind": ["a", "b"]]
+        #expect(arguments == Arguments(operands: ["q"], program: ["cat", "--help"], values: values))
+    }
+
+    @Test(arguments: [
+        ("pubilsh q", "did you mean publish?"), ("work q --concurency 1 -- x", "did you mean --concurrency?"),
+        ("work q -c 1 -- x", "did you mean --concurrency?"), ("dead lsit q", "did you mean list?"),
+        ("--verison", "did you mean --version?"),
+        ("publish", "QUEUE is missing"), ("work q sh -c x", "after --"),
+        ("publish q a b", "did not expect 'b'"),
+        ("publish q --job --lines", "--job needs a value"), ("publish q --raw=1", "takes no value"),
+        ("publish q --id 1 --id 2", "given twice"), ("publish amqp://u:p@h q", "after --url"),
+    ])
+    func wrongUsageSaysWhatToDo(line: String, message: String) {
+        let failure = #expect(throws: Failure.self) { try parse(line) }
+        #expect(failure?.status == 2 && failure?.message.contains(message) == true)
+    }
+
+    @Test(arguments: CommandLineTool.commands) func helpShowsExamplesAndVariables(command: Command) throws {
+        guard case .help(let text) = try parse("\(command.name) --help") else {
+            throw Failure.failed("not help")
+        }
+        #expect(text.contains("Examples:\n  warren \(command.name)") && text.contains("[WARREN_URL]"))
+        #expect(command.allFlags.allSatisfy { text.contains("--\($0.name)") })
+    }
+
+    @Test func aURLInTheWrongPlaceLosesItsPassword() {
+        #expect(Console.hidingPasswords(in: "not 'amqp://me:p@ss@host/v'") == "not 'amqp://me:***@host/v'")
+    }
+
+    @Test(arguments: [
+        ("#!/bin/sh\r\necho", 0o755, "Windows line endings"),
+        ("\u{FEFF}#!/bin/sh\n", 0o755, "byte order mark"),
+        ("echo hello\n", 0o755, "#!/bin/sh"), ("#! /no/such -x\n", 0o755, "'/no/such' is missing"),
+        ("#!/bin/sh\n", 0o644, "chmod +x"),
+    ])
+    func aProgramThatCannotRunIsExplained(script: String, mode: Int, message: String) {
+        let path = FileManager.default.temporaryDirectory.appending(path: UUID().uuidString).path
+        #expect(
+            FileManager.default.createFile(
+                atPath: path, contents: Data(script.utf8), attributes: [.posixPermissions: mode]))
+        defer { unlink(path) }
+        #expect(#expect(throws: Failure.self) { try Program([path]) }?.message.contains(message) == true)
+    }
+}

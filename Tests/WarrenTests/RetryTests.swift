@@ -1,0 +1,158 @@
+import Foundation
+import TestSupport
+import Testing
+import WarrenAMQP
+
+@testable import Warren
+
+struct DispositionTests {
+    private func disposition(
+        _ error: (any Error)?, attempt: Int = 1, cancelled: Bool = false, timeout: Duration? = nil
+    ) -> Disposition {
+        let outcome = Outcome(
+            error.map(Result.failure) ?? .success(()), wasCancelled: cancelled, timeoutPassed: timeout)
+        return Disposition(outcome, attempt: attempt, policy: RetryPolicy(attempts: 3, backoff: .seconds(1)))
+        { 0 }
+    }
+
+    @Test func errorsRetryUntilTheAttemptsAreUsed() {
+        #expect(disposition(Oops()) == .retry(after: .seconds(1), error: "oops"))
+        #expect(disposition(Oops(), attempt: 2) == .retry(after: .seconds(2), error: "oops"))
+        #expect(disposition(Oops(), attempt: 3) == .deadLetter(error: "oops"))
+    }
+
+    @Test func aHandlerCanChoose() {
+        #expect(disposition(JobError.fail("no")) == .deadLetter(error: "no"))
+        #expect(disposition(JobError.discard("old"), attempt: 3) == .discard(reason: "old"))
+        #expect(
+            disposition(JobError.retry(after: .seconds(9), "busy"))
+                == .retry(after: .seconds(9), error: "busy"))
+        #expect(
+            disposition(JobError.retry(after: .seconds(9), "busy"), attempt: 3) == .deadLetter(error: "busy"))
+        #expect(disposition(JobError.snooze(for: .seconds(9)), attempt: 3) == .snooze(.seconds(9)))
+    }
+
+    @Test func cancellationIsAFailureOnlyIfItIsTheJobsOwn() {
+        #expect(disposition(nil, cancelled: true) == .succeed)
+        #expect(disposition(Oops(), attempt: 3, cancelled: true) == .requeue)
+        #expect(disposition(CancellationError(), attempt: 3) == .deadLetter(error: "CancellationError()"))
+        #expect(
+            disposition(CancellationError(), attempt: 3, cancelled: true, timeout: .seconds(90))
+                == .deadLetter(error: "timed out after 1m30s"))
+    }
+
+    @Test(arguments: [Duration.seconds(-5), .zero, .microseconds(1500), .seconds(Int64.min)])
+    func shortDelaysAreClamped(delay: Duration) {
+        #expect(disposition(JobError.snooze(for: delay)) == .snooze(.milliseconds(100)))
+        #expect(
+            RetryPolicy(backoff: delay, maxBackoff: delay).wait(after: 1, jitter: 0) == .milliseconds(100))
+    }
+
+    @Test func longDelaysAreClamped() {
+        let endless = Duration.seconds(Int64.max) * 10
+        #expect(disposition(JobError.snooze(for: endless)) == .snooze(DelayChain.longest))
+        #expect(RetryPolicy().wait(after: 100, jitter: 1) == .seconds(4500))
+        #expect(
+            RetryPolicy(backoff: endless, maxBackoff: endless).wait(after: .max, jitter: 1)
+                == DelayChain.longest)
+    }
+
+    @Test(arguments: 0..<20) func theChainIsNeverEarlyAndAtMostATickLate(seed: Int) {
+        var random = Seeded(seed)
+        let delays = (0..<200).map { _ in Duration.milliseconds(random.int(1...1 << random.int(1...34))) }
+        for delay in delays + [DelayChain.longest, .microseconds(1)] {
+            let wait = DelayChain.levels(for: delay).map(DelayChain.lifetime).reduce(.zero, +)
+            #expect(wait > delay && wait < delay + .milliseconds(100))
+        }
+    }
+}
+
+struct SuspicionTests {
+    private let start = Date(timeIntervalSince1970: 0)
+
+    /// Returns the crashes until a conviction, for a job that is seen again `turnaround` after it is filed.
+    private func crashesToConvict(turnaround: TimeInterval) -> Int? {
+        var suspicion = Suspicion(filedAt: start, trialLength: .seconds(30))
+        for crashes in 1...20 {
+            switch suspicion.verdict(
+                cameBackFromCrash: true, isAlone: true, now: suspicion.filedAt + turnaround)
+            {
+            case .convict: return crashes
+            case .fileAgain(let next): suspicion = next
+            case .run: return nil
+            }
+        }
+        return nil
+    }
+
+    @Test func aSlowCrashOrRestartOnlyTakesLonger() {
+        #expect(crashesToConvict(turnaround: 1) == 3)
+        #expect(crashesToConvict(turnaround: 300) == 7)
+    }
+
+    @Test func itRunsInCompanyOnlyWhenACrashCouldNotCount() {
+        let suspicion = Suspicion(filedAt: start, trialLength: .seconds(30))
+        #expect(suspicion.verdict(cameBackFromCrash: false, isAlone: true, now: start + 1) == .run)
+        #expect(
+            suspicion.verdict(cameBackFromCrash: false, isAlone: false, now: start + 29)
+                == .fileAgain(suspicion))
+        #expect(suspicion.verdict(cameBackFromCrash: false, isAlone: false, now: start + 31) == .run)
+    }
+
+    @Test func aHeaderAloneMakesNoSuspect() {
+        var envelope = Envelope()
+        envelope.headers["x-delivery-count"] = .int(99)
+        #expect(
+            !Suspicion.isWarranted(
+                for: Delivery(tag: 1, consumer: 1, isRedelivered: false, envelope: envelope)))
+        #expect(
+            Suspicion.isWarranted(for: Delivery(tag: 1, consumer: 1, isRedelivered: true, envelope: envelope))
+        )
+    }
+}
+
+struct CopyTests {
+    @Test func aRecordSurvivesItsHeaders() {
+        var record = JobRecord()
+        (record.attempts, record.error, record.worker, record.failedAt) = (
+            3, "no", "w", Date(timeIntervalSince1970: 1.5)
+        )
+        record.suspicion = Suspicion(
+            filedAt: Date(timeIntervalSince1970: 9), crashes: 2, trialLength: .seconds(60))
+        #expect(JobRecord(Envelope().copy(id: "1", record: record).headers) == record)
+    }
+
+    @Test(arguments: [
+        FieldValue.int64(.max), .int64(.min), .uint64(.max), .string("3"), .void, .double(.nan),
+    ])
+    func nonsenseInOurHeadersIsHarmless(value: FieldValue) {
+        let names = [
+            "attempts", "error", "failed-at", "worker", "suspect-at", "suspect-crashes", "suspect-trial-ms",
+        ]
+        let record = JobRecord(FieldTable(names.map { .init("warren-" + $0, value) }))
+        #expect((0...RetryPolicy.mostAttempts).contains(record.attempts))
+        _ = record.suspicion?.verdict(cameBackFromCrash: true, isAlone: true, now: Date())
+        #expect(Envelope().copy(id: "1", record: record).flaw == nil)
+    }
+
+    @Test func copiesOfCopiesDoNotGrow() {
+        var envelope = Envelope()
+        (envelope.userID, envelope.priority) = ("ann", 7)
+        envelope.headers = [
+            "CC": .array([.string("other")]), "big": .bytes(Data(count: 120_000)), "mine": .int(1),
+        ]
+        var record = JobRecord()
+        record.error = String(repeating: "e", count: 200_000)
+        let first = envelope.copy(id: "1", record: record)
+        #expect(first.flaw == nil && first.headers.encodedSize < 3000)
+        #expect(first.headers["warren-cut"]?.string?.hasSuffix("big") == true)
+        #expect(first.copy(id: "1", record: record) == first)
+    }
+
+    @Test func manySmallHeadersAreCutToFit() {
+        var envelope = Envelope()
+        envelope.headers = FieldTable((0..<16_000).map { .init("h\($0)", .void) })
+        let copy = envelope.copy(id: "1", record: JobRecord())
+        #expect(copy.flaw == nil && copy.headers.entries.count > 10_000)
+    }
+}

@@ -1,0 +1,104 @@
+import Foundation
+import TestSupport
+import Testing
+import WarrenAMQP
+
+@testable import Warren
+
+struct SettingsTests {
+    @Test func aFlagBeatsAVariableWhichBeatsTheDefault() throws {
+        let environment = [
+            "WARREN_GRACE": "1s", "WARREN_ATTEMPTS": "4\r", "WARREN_TIMEOUT": "",
+            "AMQP_URL": "amqp://u:secret@a",
+        ]
+        let settings = try WorkerSettings(
+            from: SettingSource(flags: ["grace": "2s"], environment: environment))
+        #expect(
+            settings.grace == .seconds(2) && settings.queues.retry.attempts == 4
+                && settings.queues.timeout == nil)
+        var text = ""
+        dump(settings, to: &text)
+        #expect(text.contains("amqp://u@a:5672") && !text.contains("secret"))
+    }
+
+    @Test func aBadValueNamesWhereItCameFrom() {
+        let error = #expect(throws: WarrenError.self) {
+            try WorkerSettings(from: SettingSource(environment: ["WARREN_CONCURRENCY": "lots"]))
+        }
+        #expect(error?.description == "WARREN_CONCURRENCY must be a whole number from 1 to 65535, not 'lots'")
+    }
+
+    @Test(arguments: [
+        Data("grüß".utf8), Data("grüß\r\n".utf8), Data("\u{FEFF}\ngrüß\n\n".utf8),
+        Data([0xFF, 0xFE]) + ("grüß\r\n".data(using: .utf16LittleEndian) ?? Data()),
+    ])
+    func aPasswordFileReadsTheSameHoweverItWasSaved(contents: Data) throws {
+        let file = FileManager.default.temporaryDirectory.appending(path: UUID().uuidString)
+        try contents.write(to: file)
+        defer { try? FileManager.default.removeItem(at: file) }
+        #expect(try Broker.password(in: file.path).revealed == "grüß")
+    }
+
+    @Test(arguments: [
+        ("/dev/null", "empty"), ("/dev/zero", "larger"), ("/no/such", "No such file"), ("/", "directory"),
+    ])
+    func aBadPasswordFileNamesTheCause(path: String, cause: String) {
+        #expect(
+            #expect(throws: WarrenError.self) { try Broker.password(in: path) }?.description.contains(cause)
+                == true)
+    }
+
+    @Test func everyLimitHasASafeMeaning() throws {
+        let queue = Worker(WorkerSettings(broker: try Broker(url: "localhost"))).queue("q")
+        let processors = ProcessInfo.processInfo.activeProcessorCount
+        #expect(queue.maxConcurrentOperationCount == processors)
+        for (given, inForce) in [
+            (0, 0), (-1, processors), (.min, processors), (65_536, 65_535), (.max, 65_535),
+        ] {
+            queue.maxConcurrentOperationCount = given
+            #expect(queue.maxConcurrentOperationCount == inForce)
+            #expect(queue.consumer.status.limit == inForce)
+        }
+    }
+
+    @Test(arguments: ["", "amq.gen", "warren.due", "a\nb", String(repeating: "q", count: 201), "no-handler"])
+    func aWorkerThatCannotWorkSaysSoBeforeItConnects(name: String) async throws {
+        let worker = Worker(WorkerSettings(broker: try Broker(url: "localhost")))
+        let queue = worker.queue(name)
+        if name != "no-handler" { queue.handleMessages { _, _ in } }
+        #expect(await #expect(throws: WarrenError.self) { try await worker.run() }?.code == .invalidSetting)
+    }
+}
+
+struct JobTests {
+    struct Reminder: Job, Equatable {
+        static let name = "reminder"
+        let at: Date
+        let tags: [Int]
+    }
+
+    @Test func datesTravelAsText() throws {
+        let job = Reminder(at: Date(timeIntervalSince1970: 1.25), tags: [])
+        let message = try Message(job)
+        #expect(String(decoding: message.body, as: UTF8.self).contains(#""at":"1970-01-01T00:00:01.250Z""#))
+        #expect(try JobCoding.decode(Reminder.self, from: message.body) == job)
+    }
+
+    @Test(arguments: [
+        (#"{"tags":[]}"#, "'at' is missing"),
+        (#"{"at":"2030-01-01T00:00:00Z","tags":[1,"x"]}"#, "at 'tags.1'"),
+        (#"{"at":"#, "not valid JSON"), (String(repeating: "[", count: 100_000), "not valid JSON"),
+    ])
+    func aDecodingErrorSaysWhere(body: String, explanation: String) {
+        let error = #expect(throws: JobError.self) {
+            try JobCoding.decode(Reminder.self, from: Data(body.utf8))
+        }
+        #expect(error?.request == .fail && error?.description.contains(explanation) == true)
+    }
+
+    @Test func idsAreDistinctUUIDs() {
+        let ids = (0..<10_000).map { _ in JobID.make() }
+        #expect(Set(ids).count == ids.count)
+        #expect(ids.allSatisfy { UUID(uuidString: $0) != nil && $0.dropFirst(14).first == "4" })
+    }
+}

@@ -1,0 +1,88 @@
+import Foundation
+import TestSupport
+import Testing
+import WarrenAMQP
+
+@testable import Warren
+
+struct DurationTextTests {
+    @Test(arguments: [
+        ("250ms", 250), ("30s", 30_000), ("5m", 300_000), ("1h30m", 5_400_000), ("7d", 604_800_000),
+        ("1.5s", 1500), ("0", 0), ("1h 30m", 5_400_000),
+    ])
+    func reads(text: String, milliseconds: Int) {
+        #expect(Duration(text: text) == .milliseconds(milliseconds))
+    }
+
+    @Test(arguments: [
+        "", "5", "s", "-1s", "1x", "1h30", "1..5s", "1e9s", "infs", "99999999999999999999d", "1M",
+    ])
+    func refuses(text: String) {
+        #expect(Duration(text: text) == nil)
+    }
+
+    @Test(arguments: 0..<10) func readsWhatItWritesAndNeverTraps(seed: Int) {
+        var random = Seeded(seed)
+        for _ in 0..<300 {
+            let duration = Duration.milliseconds(random.int(0...1 << random.int(1...40)))
+            #expect(Duration(text: duration.text) == duration)
+            let mangled = Duration(
+                text: String(decoding: random.mutate(duration.text.utf8, with: "09.-dhms e"), as: UTF8.self))
+            #expect((.zero ... .century).contains(mangled ?? .zero))
+        }
+    }
+}
+
+struct DateTextTests {
+    @Test(arguments: [
+        ("1970-01-01T01:00:00+01:00", 0.0), ("1970-01-01 00:00:01.5z", 1.5),
+        ("2000-02-29T00:00:00-00:30", 951_784_200),
+    ])
+    func reads(text: String, seconds: Double) {
+        #expect(Date(rfc3339: text)?.timeIntervalSince1970 == seconds)
+    }
+
+    @Test(arguments: [
+        "2030-01-01T00:00:00", "2030-02-30T00:00:00Z", "2030-01-01T24:00:00Z", "2030-01-01T00:00:00Zx",
+        "2030-01-01", "2030-01-01T00:00:00+1", "",
+    ])
+    func refuses(text: String) {
+        #expect(Date(rfc3339: text) == nil)
+    }
+
+    @Test(arguments: 0..<10) func readsWhatItWrites(seed: Int) {
+        var random = Seeded(seed)
+        for _ in 0..<200 {
+            let milliseconds = random.int(-62_135_596_800_000...253_402_300_799_999)
+            #expect(
+                Date(rfc3339: Date(millisecondsSince1970: milliseconds).rfc3339)?.millisecondsSince1970
+                    == milliseconds)
+        }
+    }
+}
+
+struct LogTests {
+    private func record(_ message: String, value: String) throws -> Log.Record {
+        let records = Shared<[Log.Record]>([])
+        Log { records.append($0) }.with("queue", "q")(.warning, message, ["id": value])
+        return try #require(records.value.first)
+    }
+
+    @Test func textCannotForgeALineOrDriveTheTerminal() throws {
+        let text = try record("a\nb\u{1B}[2J", value: "x\" y=\u{9B}\u{202E}").text(inColor: false)
+        #expect(text.hasSuffix(#"warning a\nb\u{1b}[2J queue=q id="x\" y=\u009b\u202e""#))
+    }
+
+    @Test func jsonReadsBack() throws {
+        let value = "\"\\\n\0é🐇"
+        let object = try JSONDecoder().decode(
+            [String: String].self, from: Data(record("hello", value: value).json.utf8))
+        #expect(object["id"] == value && object["message"] == "hello" && object["level"] == "warning")
+    }
+
+    @Test func aDisabledLevelEvaluatesNothing() {
+        let wasEvaluated = Shared(false)
+        Log(level: .error) { _ in }(.info, "\(wasEvaluated.update { $0 = true })")
+        #expect(!wasEvaluated.value)
+    }
+}

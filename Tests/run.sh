@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs what is missing, starts a private RabbitMQ on loopback, and runs every test.
+#
+#   Tests/run.sh [--long] [ARGUMENTS FOR swift test]
+#
+# --long adds the slow checks. RABBITMQ_PREFIX names a conda environment whose RabbitMQ to use.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if [ "${1:-}" = --long ]; then
+    export WARREN_TEST_LONG=1
+    shift
+fi
+
+deploy/local/setup.sh amqp-tools openssl ca-certificates
+swift build --build-tests -Xswiftc -warnings-as-errors -Xcc -Werror
+
+WARREN_TEST_BROKER=$(mktemp -d "${TMPDIR:-/tmp}/warren-tests.XXXXXX")
+export WARREN_TEST_BROKER
+clean_up() {
+    deploy/local/broker.sh kill "$WARREN_TEST_BROKER" || true
+    rm -rf "$WARREN_TEST_BROKER"
+}
+trap clean_up EXIT
+trap 'exit 130' INT TERM
+Tests/broker-config.sh "$WARREN_TEST_BROKER"
+deploy/local/broker.sh start "$WARREN_TEST_BROKER" >/dev/null
+
+log=$WARREN_TEST_BROKER/tests.log
+# The limit only turns a hang into a failure. The lines left out say that a test has started.
+timeout --foreground 40m swift test --skip-build --no-parallel "$@" 2>&1 | tee "$log" | grep --line-buffered -v '^◇'
+if [ $# = 0 ] && ! grep -q 'Suite OnRabbitMQ passed' "$log"; then
+    echo "run.sh: the tests that need RabbitMQ did not run" >&2
+    exit 1
+fi
