@@ -7,10 +7,12 @@ let package = Package(
     products: [
         .executable(name: "warren", targets: ["WarrenCLI"]),
         .library(name: "Warren", targets: ["Warren"]),
+        .library(name: "WarrenTesting", targets: ["WarrenTesting"]),
         .library(name: "WarrenOperations", targets: ["WarrenOperations"]),
     ],
     targets: [
         .executableTarget(name: "WarrenCLI", dependencies: ["Warren", "WarrenAMQP", "CWarrenProcess"]),
+        .target(name: "WarrenTesting", dependencies: ["Warren", "WarrenAMQP"]),
         .target(name: "Warren", dependencies: ["WarrenAMQP", "WarrenOperations"]),
         .target(name: "WarrenOperations"),
         .target(name: "WarrenAMQP", dependencies: ["CWarrenAMQP"]),
@@ -24,8 +26,9 @@ let package = Package(
         .testTarget(name: "WarrenOperationsTests", dependencies: ["WarrenOperations", "TestSupport"]),
         .testTarget(name: "WarrenAMQPTests", dependencies: ["WarrenAMQP", "TestSupport"]),
         .testTarget(name: "WarrenTests", dependencies: ["Warren", "TestSupport"]),
+        .testTarget(name: "WarrenTestingTests", dependencies: ["WarrenTesting", "TestSupport"]),
         .testTarget(name: "WarrenCLITests", dependencies: ["WarrenCLI", "TestSupport"]),
         .testTarget(
-            name: "IntegrationTests", dependencies: ["Warren", "WarrenCLI", "TestWorker", "TestSupport"]),
+            name: "IntegrationTests", dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"]),
     ]
 )

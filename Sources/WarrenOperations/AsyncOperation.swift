@@ -5,7 +5,7 @@ import Foundation
 /// Override `main()` to begin the work, and call ``finish(with:)`` from any thread when it has ended.
 /// Cancelling only asks the work to stop: the operation keeps its place in its queue until it finishes.
 /// One that is cancelled before it starts never runs `main()`, and fails with `CancellationError`.
-open class AsyncOperation<Success: Sendable>: Operation, @unchecked Sendable {
+open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unchecked Sendable {
     private enum Phase {
         case ready, starting, executing, finished
     }
@@ -15,6 +15,8 @@ open class AsyncOperation<Success: Sendable>: Operation, @unchecked Sendable {
     private var phase = Phase.ready
     private var outcome: Result<Success, any Error>?
     private var wasAskedToCancel = false
+    private var madeProgress: OperationProgress?
+    private var isClaimed = false
     private var cancelHandlers: [@Sendable () -> Void] = []
     private var finishHandlers: [@Sendable (Result<Success, any Error>) -> Void] = []
 
@@ -27,6 +29,36 @@ open class AsyncOperation<Success: Sendable>: Operation, @unchecked Sendable {
     public final var result: Result<Success, any Error>? {
         lock.withLock { phase == .finished ? outcome : nil }
     }
+
+    /// The operation's value, once it has finished. Cancelling the awaiting task cancels the operation.
+    ///
+    /// This does not start the operation.
+    public final var value: Success {
+        get async throws {
+            try await withTaskCancellationHandler {
+                try await withCheckedThrowingContinuation { waiter in onFinish { waiter.resume(with: $0) } }
+            } onCancel: {
+                cancel()
+            }
+        }
+    }
+
+    /// How far the work has come. Set its counts from any thread; finishing completes it, with any result.
+    /// Cancelling it cancels the operation.
+    public final var progress: Progress { ownProgress }
+
+    final var ownProgress: OperationProgress {
+        let (progress, isLate) = lock.withLock {
+            let progress = madeProgress ?? OperationProgress { [weak self] in self?.cancel() }
+            madeProgress = progress
+            return (progress, outcome != nil && phase != .ready)
+        }
+        if isLate { progress.complete() }
+        return progress
+    }
+
+    /// The progress, unless nobody has asked for it.
+    final var progressIfUsed: OperationProgress? { lock.withLock { madeProgress } }
 
     /// Always `true`.
     public final override var isAsynchronous: Bool { true }
@@ -129,7 +161,17 @@ open class AsyncOperation<Success: Sendable>: Operation, @unchecked Sendable {
         if let result { handler(result) }
     }
 
+    /// Returns `true` to the first caller only, which may then add the operation to a queue.
+    final func claim() -> Bool {
+        lock.withLock {
+            defer { isClaimed = true }
+            return !isClaimed && phase == .ready
+        }
+    }
+
     private func announce(_ result: Result<Success, any Error>) {
+        // Before the finish, so that whatever depends on this operation finds its progress complete.
+        progressIfUsed?.complete()
         // Linux has no KVO and acts on the `did` calls alone. Apple's platforms need both.
         willChangeValue(forKey: "isExecuting")
         willChangeValue(forKey: "isFinished")

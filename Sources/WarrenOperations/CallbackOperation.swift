@@ -11,6 +11,25 @@ public final class CallbackOperation<Success: Sendable>: AsyncOperation<Success>
         onFinish { [body = self.body] _ in _ = body.take() }
     }
 
+    /// Creates an operation whose body starts on the main queue.
+    ///
+    /// It still belongs to the queue that it is added to, and counts against that queue's limit until its
+    /// callback is called. The main queue is free meanwhile.
+    public static func onMainQueue(
+        _ body: @escaping @MainActor @Sendable (_ finish: Finish<Success>) throws -> Void
+    ) -> CallbackOperation {
+        CallbackOperation { finish in
+            DispatchQueue.main.async {
+                do {
+                    if finish.isCancelled { throw CancellationError() }
+                    try body(finish)
+                } catch {
+                    finish(throwing: error)
+                }
+            }
+        }
+    }
+
     /// Calls the body.
     public override func main() {
         if let body = body.take() { run(callback: body) }

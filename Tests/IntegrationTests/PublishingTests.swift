@@ -10,7 +10,8 @@ extension OnRabbitMQ {
             let queue = Rabbit.queue()
             let id = try await makePublisher().publish(Chore(id: 1), to: queue)
             var envelope = try await Rabbit.take(from: queue)
-            envelope.headers["x-delivery-count"] = nil
+            #expect(envelope.headers["warren-ready-at"]?.int != nil)
+            for name in ["x-delivery-count", "warren-ready-at"] { envelope.headers[name] = nil }
             #expect(
                 envelope
                     == Envelope(#"{"id":1}"#) {

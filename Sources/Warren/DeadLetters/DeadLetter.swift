@@ -14,7 +14,7 @@ public struct DeadLetter: Sendable {
     /// The id of the worker on which it failed, unless the broker itself moved it here.
     public let worker: String?
 
-    init(_ envelope: Envelope) {
+    package init(_ envelope: Envelope) {
         let record = JobRecord(envelope.headers)
         message = Message(envelope)
         attempts = record.attempts

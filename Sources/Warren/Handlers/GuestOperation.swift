@@ -10,9 +10,11 @@ struct GuestOperation: Sendable {
     private static let claimed = Locked<Set<ObjectIdentifier>>([])
 
     private let guest: Operation
-    private let host: JobOperation
+    private let host: AsyncOperation<Void>
+    private let context: JobContext
 
-    init(_ guest: Operation, host: JobOperation) {
+    init(_ guest: Operation, host: AsyncOperation<Void>, context: JobContext) {
+        self.context = context
         self.guest = guest
         self.host = host
     }
@@ -23,6 +25,7 @@ struct GuestOperation: Sendable {
             throw OperationError(.alreadyStarted)
         }
         host.onFinish { [guest] _ in _ = Self.claimed.withLock { $0.remove(ObjectIdentifier(guest)) } }
+        context.operation.run.withLock { $0.guest = guest }
         host.onCancel { [guest] in guest.cancel() }
         try startOnceReady(checkingAgainIn: .milliseconds(1))
     }
@@ -33,21 +36,12 @@ struct GuestOperation: Sendable {
         if guest.isReady { return start() }
         if host.isCancelled { throw CancellationError() }
         DispatchQueue.global().asyncAfter(deadline: .after(interval)) {
-            host.onOwnThread { try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50))) }
+            host.onOwnThread(for: context) { try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50))) }
         }
     }
 
     private func start() {
         guest.start()
-        if guest.isFinished { return end() }
-        // A dependent operation learns of the finish with no thread, and leaves `completionBlock` alone.
-        // It has a queue to itself, because a queue looks at all its waiting operations on every change.
-        let watcher = BlockOperation { end() }
-        watcher.addDependency(guest)
-        OperationQueue().addOperation(watcher)
-    }
-
-    private func end() {
-        host.finish(with: guest.reasonForFailure.map(Result.failure) ?? .success(()))
+        guest.whenFinished { host.finish(with: guest.reasonForFailure.map(Result.failure) ?? .success(())) }
     }
 }

@@ -1,17 +1,20 @@
 /// A queue's handlers, and the rule for which one gets a message.
 struct HandlerTable: Sendable {
     final class Entry: Sendable {
+        /// The job's name, or `nil` for the raw handler.
+        let name: String?
         let retry: RetryPolicy?
         let timeout: Duration?
-        let begin: @Sendable (JobOperation) -> Void
+        let body: JobBody
 
         init<Input>(
-            _ handler: Handler<Input>, retry: RetryPolicy?, timeout: Duration?,
+            _ handler: Handler<Input>, name: String?, retry: RetryPolicy?, timeout: Duration?,
             decode: @escaping Handler<Input>.Decode
         ) {
+            self.name = name
             self.retry = retry
             self.timeout = timeout
-            begin = { handler.begin($0, decode) }
+            body = handler.bind(decode)
         }
     }
 

@@ -1,8 +1,9 @@
+import Foundation
 import WarrenOperations
 
 /// What a handler can know about the run that it is in.
 public struct JobContext: Sendable {
-    private let operation: JobOperation
+    let operation: JobOperation
 
     init(_ operation: JobOperation) {
         self.operation = operation
@@ -20,8 +21,10 @@ public struct JobContext: Sendable {
     public var isRedelivered: Bool { operation.delivery.isRedelivered || operation.record.suspicion != nil }
     /// The message as it arrived.
     public var message: Message { operation.message }
-    /// The worker's log, with the job's queue, name and id added to each record.
+    /// The worker's log, with the job's queue, name, id and `traceparent` added to each record.
     public var log: Log { operation.log }
+    /// How far the job has come, which `warren top` shows. Set its counts from any thread.
+    public var progress: Progress { operation.progress }
 
     /// Whether the job should stop, because of its timeout, the worker's stop or a lost connection.
     /// A handler that stops early must throw: returning acknowledges the job.

@@ -8,7 +8,7 @@ public protocol Job: Codable, Sendable {
     static var name: String { get }
 }
 
-enum JobCoding {
+package enum JobCoding {
     static let encoder: JSONEncoder = {
         let encoder = JSONEncoder()
         encoder.outputFormatting = .withoutEscapingSlashes
@@ -33,7 +33,7 @@ enum JobCoding {
     }()
 
     /// A body that does not decode now never will, so the error rules out a retry.
-    static func decode<Payload: Job>(_ type: Payload.Type, from body: Data) throws(JobError) -> Payload {
+    package static func decode<Payload: Job>(_ type: Payload.Type, from body: Data) throws(JobError) -> Payload {
         do {
             return try decoder.decode(type, from: body)
         } catch {

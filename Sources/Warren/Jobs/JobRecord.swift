@@ -12,8 +12,11 @@ package struct JobRecord: Equatable, Sendable {
     /// The worker on which it last failed.
     package var worker: String?
     var suspicion: Suspicion?
+    /// When the message became, or becomes, ready. ``Parcel`` writes it.
+    private(set) var readyAt: Date?
 
     package static let headerPrefix = "warren-"
+    static let readyAtHeader = "warren-ready-at"
     static let longestError = 2000
 
     init() {}
@@ -23,6 +26,7 @@ package struct JobRecord: Equatable, Sendable {
         func number(_ name: String, upTo limit: Int) -> Int? {
             headers[name]?.int.map { min(max($0, 0), limit) }
         }
+        readyAt = headers[Self.readyAtHeader]?.int.map(Date.init(millisecondsSince1970:))
         attempts = number("warren-attempts", upTo: RetryPolicy.mostAttempts) ?? 0
         error = headers["warren-error"]?.string
         failedAt = headers["warren-failed-at"]?.int.map(Date.init(millisecondsSince1970:))

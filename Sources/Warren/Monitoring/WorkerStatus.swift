@@ -28,19 +28,25 @@ public struct QueueStatus: Sendable {
     public internal(set) var stuck = 0
 
     /// Messages received.
-    public internal(set) var deliveries = 0
+    public let deliveries: Int
     /// Messages received that some worker had been given before.
-    public internal(set) var redeliveries = 0
+    public let redeliveries: Int
     /// Messages acknowledged, whatever their outcome.
-    public internal(set) var acks = 0
+    public let acks: Int
     /// Jobs that succeeded.
-    public internal(set) var succeeded = 0
+    public let succeeded: Int
     /// Runs that ended in a retry or a snooze.
-    public internal(set) var retried = 0
+    public let retried: Int
     /// Jobs that became dead letters.
-    public internal(set) var dead = 0
+    public let dead: Int
     /// Jobs that their handler discarded.
-    public internal(set) var discarded = 0
+    public let discarded: Int
     /// Jobs that went back to the broker without using an attempt.
-    public internal(set) var requeued = 0
+    public let requeued: Int
+
+    init(_ totals: Totals.Queue) {
+        (name, deliveries, redeliveries, acks) = (totals.name, totals.deliveries, totals.redeliveries, totals.acks)
+        (succeeded, retried, dead) = (totals.count(.succeeded), totals.count(.retried), totals.count(.dead))
+        (discarded, requeued) = (totals.count(.discarded), totals.count(.requeued))
+    }
 }

@@ -8,6 +8,7 @@ final class Courier: Sendable {
         var outbox = Outbox()
         var task: Task<Void, Never>?
         var isClosed = false
+        var hasConnected = false
         var connection: (any Connection)?
         var connectionLoss: TransportError?
         var channel: (any Channel)?
@@ -17,6 +18,8 @@ final class Courier: Sendable {
         var outage: TransportError?
         var sweep: (time: Duration, alarm: Alarm)?
     }
+
+    let monitor = Monitor()
 
     private let broker: Broker
     private let name: String
@@ -35,6 +38,7 @@ final class Courier: Sendable {
     /// Queues a publish and returns its token. `completion` is called once, and must not block.
     func submit(_ parcel: Parcel, timeout: Duration, completion: @escaping Outbox.Completion) -> Int {
         let deadline = broker.clock.uptime + min(max(timeout, .zero), .century)
+        monitor.emit(Event(.published, queue: parcel.route.layout.name))
         return update { state in
             let token = state.outbox.add(parcel, deadline: deadline, completion: completion)
             if state.isClosed {
@@ -80,6 +84,7 @@ final class Courier: Sendable {
         }
         task?.cancel()
         await connection?.close(timeout: timeout)
+        monitor.end()
     }
 
     private static let closed = WarrenError(.cancelled, "the publisher was closed")
@@ -97,7 +102,11 @@ final class Courier: Sendable {
             }
             return (value, state.outbox.takeEndings())
         }
-        for ending in endings { ending.completion(ending.error) }
+        for ending in endings {
+            let reason = ending.error?.description
+            monitor.emit(Event(reason == nil ? .confirmed : .publishFailed, queue: ending.queue, reason: reason))
+            ending.completion(ending.error)
+        }
         return value
     }
 
@@ -156,7 +165,10 @@ final class Courier: Sendable {
         } catch {
             return error
         }
-        update { ($0.connection, $0.outage) = (connection, nil) }
+        update { state in
+            monitor.emit(Event(state.hasConnected ? .reconnected : .connected))
+            (state.connection, state.outage, state.hasConnected) = (connection, nil, true)
+        }
         var failure = TransportError.closed
         do {
             while await alarmHasPassed() { try await publish(on: connection) }
@@ -216,6 +228,7 @@ final class Courier: Sendable {
     }
 
     private func handle(_ event: ConnectionEvent) {
+        monitor.emit(event, wasBlocked: state.read { $0.brokerAlarm != nil })
         update { state in
             switch event {
             case .blocked(let reason): state.brokerAlarm = reason

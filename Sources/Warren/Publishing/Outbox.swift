@@ -8,6 +8,7 @@ struct Outbox {
     /// A completion that is due, to be called outside the lock.
     struct Ending {
         let completion: Completion
+        let queue: String
         let error: PublishError?
     }
 
@@ -172,6 +173,6 @@ struct Outbox {
     private mutating func end(_ entry: Entry, _ cause: WarrenError?) {
         guard let completion = entry.completion.take() else { return }
         let error = cause.map { PublishError($0, mayHaveBeenStored: entry.mayBeStored) }
-        endings.append(Ending(completion: completion, error: error))
+        endings.append(Ending(completion: completion, queue: entry.route.layout.name, error: error))
     }
 }

@@ -35,10 +35,20 @@ public final class Publisher: Sendable {
     public func publish(
         _ message: Message, to queue: String, when: StartTime = .now
     ) async throws(PublishError) -> String {
-        let parcel: Parcel
-        do { parcel = try self.parcel(message, to: queue, when: when) } catch { throw PublishError(error) }
-        try await courier.send(parcel, timeout: settings.confirmTimeout)
-        return parcel.envelope.messageID ?? ""
+        var message = message
+        var id = message.id ?? JobID.make()
+        message.id = id
+        var isStored = false
+        do {
+            try await settings.middleware[...].run(message, to: queue) { message in
+                id = message.id ?? id
+                try await courier.send(parcel(message, to: queue, when: when), timeout: settings.confirmTimeout)
+                isStored = true
+            }
+        } catch {
+            throw error as? PublishError ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
+        }
+        return id
     }
 
     /// Publishes jobs in order, reading ahead only a little. It stops at the first failure, which says how
@@ -57,6 +67,17 @@ public final class Publisher: Sendable {
         try await publish(messages, to: queue, when: when) { $0 }
     }
 
+    /// The publisher's metrics as they stand.
+    public var metrics: [Metric] {
+        courier.monitor.totals { Metric.ofPublishing($0, queues: $0.queues) }
+    }
+
+    /// The publisher's events from now until it is closed. Each call gives a stream of its own, which keeps
+    /// the newest 65,536 events if its reader falls behind.
+    public func events() -> AsyncStream<Event> {
+        courier.monitor.events()
+    }
+
     /// Waits for the publishes under way, then closes the connection. Later publishes throw.
     public func close() async {
         await courier.drain()
@@ -73,7 +94,8 @@ public final class Publisher: Sendable {
         let envelope = message.envelope.fresh()
         if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)") }
         let layout = QueueLayout(name: queue, kind: settings.queueKind, declares: settings.declares)
-        return Parcel(envelope, to: queue, of: layout, after: try when.delay(on: settings.broker.clock))
+        let now = settings.broker.clock.date
+        return Parcel(envelope, to: queue, of: layout, at: now, after: try when.delay(from: now))
     }
 
     private func publish<Item>(
@@ -81,13 +103,54 @@ public final class Publisher: Sendable {
         message: (Item) throws(WarrenError) -> Message
     ) async throws(PublishError) {
         let batch = makeBatch()
-        do {
-            for item in items {
-                guard await batch.add(try parcel(message(item), to: queue, when: when)) else { break }
+        await withDiscardingTaskGroup { group in
+            do throws(WarrenError) {
+                for item in items {
+                    let message = try message(item)
+                    if settings.middleware.isEmpty {
+                        _ = await batch.add(try parcel(message, to: queue, when: when))
+                    } else {
+                        await add(message, to: batch, queue: queue, when: when, in: &group)
+                    }
+                    if batch.hasFailed { break }
+                }
+            } catch {
+                batch.stop(error)
             }
-        } catch {
-            batch.stop(error)
         }
         try await batch.finish()
+    }
+
+    /// Middleware waits for its confirmation, so each message needs a task. This returns once the message
+    /// has its place in the batch, which keeps the order and bounds the tasks.
+    private func add(
+        _ message: Message, to batch: Batch, queue: String, when: StartTime, in group: inout DiscardingTaskGroup
+    ) async {
+        let hasPlace = Watched(false, clock: settings.broker.clock)
+        group.addTask { [self] in
+            var message = message
+            message.id = message.id ?? JobID.make()
+            do {
+                try await settings.middleware[...].run(message, to: queue) { message in
+                    let answer = Watched<PublishError??>(nil, clock: settings.broker.clock)
+                    let isAdded = await batch.add(try parcel(message, to: queue, when: when)) { error in
+                        answer.update { $0 = .some(error) }
+                    }
+                    hasPlace.update { $0 = true }
+                    guard isAdded, await answer.wait(until: { $0 != nil }) else { throw PublishError(Courier.cancelled) }
+                    if let error = answer.read({ $0 ?? nil }) { throw error }
+                }
+            } catch {
+                batch.stop((error as? PublishError)?.cause ?? WarrenError(middleware: error))
+            }
+            hasPlace.update { $0 = true }
+        }
+        if await !hasPlace.wait(until: { $0 }) { batch.stop(Courier.cancelled) }
+    }
+}
+
+extension WarrenError {
+    fileprivate init(middleware error: any Error) {
+        self = error as? WarrenError ?? WarrenError(.refused, "a middleware threw: \(error)")
     }
 }

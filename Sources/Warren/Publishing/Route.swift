@@ -1,3 +1,4 @@
+import Foundation
 import WarrenAMQP
 
 /// Where a publish goes, and so what must exist before it is sent.
@@ -14,9 +15,12 @@ package struct Parcel: Sendable {
     private(set) var route: Route
     package private(set) var envelope: Envelope
 
-    init(_ envelope: Envelope, to queue: String, of layout: QueueLayout, after delay: Duration = .zero) {
+    init(_ envelope: Envelope, to queue: String, of layout: QueueLayout, at now: Date, after delay: Duration = .zero) {
         route = Route(layout: layout, queue: queue)
         self.envelope = envelope
+        if queue != layout.dead {
+            self.envelope.headers.entries.append(.init(JobRecord.readyAtHeader, .int(now.millisecondsSince1970 + delay.milliseconds)))
+        }
         guard delay > .zero else { return }
         let levels = DelayChain.levels(for: delay)
         route.delayLevel = levels.first

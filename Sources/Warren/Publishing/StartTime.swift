@@ -20,9 +20,9 @@ public struct StartTime: Hashable, Sendable {
     }
 
     /// A longer delay is refused, since shortening it would run the job early.
-    package func delay(on clock: any Timekeeper) throws(WarrenError) -> Duration {
+    func delay(from now: Date) throws(WarrenError) -> Duration {
         let delay =
-            date.map { .milliseconds($0.millisecondsSince1970 - clock.date.millisecondsSince1970) } ?? delay
+            date.map { .milliseconds($0.millisecondsSince1970 - now.millisecondsSince1970) } ?? delay
         guard delay <= DelayChain.longest else {
             throw WarrenError(.invalidMessage, "a job can be delayed by at most \(DelayChain.longest.text)")
         }

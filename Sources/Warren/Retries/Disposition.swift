@@ -37,6 +37,14 @@ enum Disposition: Equatable {
     case deadLetter(error: String)
     case isolate(Suspicion)
 
+    /// How long the job's copy waits.
+    var delay: Duration? {
+        switch self {
+        case .retry(let delay, _), .snooze(let delay): delay
+        default: nil
+        }
+    }
+
     /// `attempt` counts from 1, and `jitter` is called for a number from 0 to 1.
     init(_ outcome: Outcome, attempt: Int, policy: RetryPolicy, jitter: () -> Double) {
         switch outcome {

@@ -125,7 +125,7 @@ extension QueueConsumer {
     fileprivate func settleWithoutRunning(_ job: JobOperation, in place: Int, _ disposition: Disposition) {
         update { state in
             state.slots.admit(job, reserved: place)
-            state.status.deliveries += 1
+            monitor.emit(job.event(.jobReceived))
             _ = state.slots.withdraw(job)
         }
         settle(job, disposition)

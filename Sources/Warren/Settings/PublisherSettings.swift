@@ -4,6 +4,8 @@ public struct PublisherSettings: Sendable {
     public var broker: Broker
     /// Where the publisher's log goes.
     public var log = Log.text()
+    /// Code around every publish, the outermost first.
+    public var middleware: [PublishMiddleware] = []
     /// How long a publish may take, connecting included, before it throws.
     public var confirmTimeout = Duration.seconds(30)
     /// The kind of queue to declare when one is missing.

@@ -10,6 +10,8 @@ public struct WorkerSettings: Sendable {
     public var id = WorkerSettings.processID
     /// The settings that each of the worker's queues starts from.
     public var queues = QueueSettings()
+    /// Code around every run of a job, the outermost first.
+    public var middleware: [JobMiddleware] = []
     /// How long a graceful stop lets running jobs go on before it cancels them.
     public var grace = Duration.seconds(25)
     /// How long the broker may be out of reach before `run()` throws. With `nil` the worker keeps trying.

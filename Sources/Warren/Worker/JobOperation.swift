@@ -14,7 +14,17 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     /// The case against it, if it came from the suspects' queue.
     let trial: Suspicion?
 
-    private let passedTimeout = Locked<Duration?>(nil)
+    /// What is learnt while the job runs.
+    struct Run {
+        var startedAt: Duration?
+        var duration: Duration?
+        var handler: HandlerTable.Entry?
+        var passedTimeout: Duration?
+        /// The operation that the handler made, if it made one.
+        weak var guest: Operation?
+    }
+
+    let run = Locked(Run())
 
     init(
         _ delivery: Delivery, on channel: any Channel, for consumer: QueueConsumer, at time: Duration,
@@ -33,7 +43,18 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     var message: Message { Message(delivery.envelope) }
     var jobName: String? { delivery.envelope.type.flatMap { $0.isEmpty ? nil : $0 } }
     var attempt: Int { record.attempts + 1 }
-    var log: Log { consumer.log.with("job", jobName).with("id", id) }
+    var fractionCompleted: Double? { reportedFraction ?? run.withLock { $0.guest }?.reportedFraction }
+
+    var log: Log {
+        consumer.log.with("job", jobName).with("id", id)
+            .with("traceparent", delivery.envelope.headers["traceparent"]?.string?.shortened(to: 128))
+    }
+
+    func event(_ kind: Event.Kind) -> Event {
+        var event = Event(kind, queue: consumer.layout.name)
+        (event.jobID, event.jobName, event.attempt, event.isRedelivered) = (id, jobName, attempt, delivery.isRedelivered)
+        return event
+    }
 
     override func main() {
         guard consumer.start(self) else { return finish(throwing: CancellationError()) }
@@ -44,24 +65,40 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         do {
             let handler = try consumer.handlers.withLock { try $0.entry(for: jobName) }
             try consumer.checkForConsumerTimeout(self)
-            settleOnFinish(retry: handler.retry, timeout: handler.timeout)
-            handler.begin(self)
+            beginRun(with: handler)
+            handler.body.begin(self, within: consumer.worker.middleware)
         } catch {
-            settleOnFinish(retry: nil, timeout: nil)
+            beginRun(with: nil)
             finish(throwing: error)
         }
     }
 
-    private func settleOnFinish(retry: RetryPolicy?, timeout: Duration?) {
-        let alarm = (timeout ?? consumer.settings.timeout).map(cancel(after:))
+    /// Starts the clocks, and arranges that the message is settled once the operation has finished.
+    private func beginRun(with handler: HandlerTable.Entry?) {
+        let start = consumer.clock.uptime
+        run.withLock { ($0.startedAt, $0.handler) = (start, handler) }
+        var started = event(.jobStarted)
+        started.duration = wait(until: start)
+        consumer.monitor.emit(started)
+
+        let alarm = (handler?.timeout ?? consumer.settings.timeout).map(cancel(after:))
         onFinish { [self] result in
             alarm?.cancel()
-            let outcome = Outcome(
-                result, wasCancelled: isCancelled, timeoutPassed: passedTimeout.withLock { $0 })
-            let policy = retry ?? consumer.settings.retry
-            consumer.finish(
-                self, Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) })
+            let passedTimeout = run.withLock { run in
+                run.duration = consumer.clock.uptime - start
+                return run.passedTimeout
+            }
+            let outcome = Outcome(result, wasCancelled: isCancelled, timeoutPassed: passedTimeout)
+            let policy = handler?.retry ?? consumer.settings.retry
+            consumer.finish(self, Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) })
         }
+    }
+
+    /// By the publisher's clock if the message has a time, and otherwise since it arrived.
+    private func wait(until start: Duration) -> Duration {
+        let stamp = delivery.envelope.timestamp.map { Date(timeIntervalSince1970: Double($0)) }
+        guard let readyAt = record.readyAt ?? stamp else { return start - receivedAt }
+        return .milliseconds(max(consumer.clock.date.millisecondsSince1970 - readyAt.millisecondsSince1970, 0))
     }
 
     override func cancel() {
@@ -79,7 +116,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     private func cancel(after timeout: Duration) -> Alarm {
         consumer.clock.schedule(after: timeout) { [self] in
             guard !isCancelled else { return }
-            passedTimeout.withLock { $0 = timeout }
+            run.withLock { $0.passedTimeout = timeout }
             cancelSoon()
         }
     }

@@ -62,7 +62,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,
         with handler: Handler<Payload>
     ) {
-        let entry = HandlerTable.Entry(handler, retry: retry, timeout: timeout) {
+        let entry = HandlerTable.Entry(handler, name: Payload.name, retry: retry, timeout: timeout) {
             try JobCoding.decode(Payload.self, from: $0.body)
         }
         consumer.handlers.withLock { $0.typed[Payload.name] = entry }
@@ -75,7 +75,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
 
     /// Handles, with a handler of any form, every message that has no name or one that no typed handler has.
     public func handleMessages(with handler: Handler<Message>) {
-        let entry = HandlerTable.Entry(handler, retry: nil, timeout: nil) { $0 }
+        let entry = HandlerTable.Entry(handler, name: nil, retry: nil, timeout: nil) { $0 }
         consumer.handlers.withLock { $0.raw = entry }
     }
 }

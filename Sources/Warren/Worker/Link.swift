@@ -4,6 +4,7 @@ import WarrenAMQP
 final class Link: Sendable {
     private let consumers: [QueueConsumer]
     private let settings: WorkerSettings
+    private let monitor: Monitor
     private let trials: Trials
     private let onEmpty: @Sendable () -> Void
     private let connection = Locked<(any Connection)?>(nil)
@@ -11,11 +12,12 @@ final class Link: Sendable {
     private var clock: any Timekeeper { settings.broker.clock }
 
     init(
-        consumers: [QueueConsumer], settings: WorkerSettings, summons: Watched<Bool>,
+        consumers: [QueueConsumer], settings: WorkerSettings, monitor: Monitor, summons: Watched<Bool>,
         onEmpty: @escaping @Sendable () -> Void
     ) {
         self.consumers = consumers
         self.settings = settings
+        self.monitor = monitor
         self.onEmpty = onEmpty
         trials = Trials(consumers: consumers, settings: settings, summons: summons)
     }
@@ -31,6 +33,7 @@ final class Link: Sendable {
             switch await connect(reportingLossTo: loss) {
             case .success(let connection):
                 let start = clock.uptime
+                monitor.emit(Event(hasConnected ? .reconnected : .connected))
                 (hasConnected, lastReport) = (true, nil)
                 try await serve(on: connection, until: loss)
                 outageStart = clock.uptime
@@ -65,6 +68,7 @@ final class Link: Sendable {
         do {
             let connection = try await settings.broker.transport.connect(name: "warren worker \(settings.id)")
             {
+                self.monitor.emit($0, wasBlocked: false)
                 if case .closed(let error) = $0 { loss.update { $0 = error } }
             }
             self.connection.withLock { $0 = connection }

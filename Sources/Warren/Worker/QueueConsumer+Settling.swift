@@ -20,25 +20,13 @@ extension QueueConsumer {
 
     private func conclude(_ job: JobOperation, _ disposition: Disposition, _ state: inout State) {
         // If the channel has closed, the broker has the message back already.
-        guard state.slots.settle(job) else {
-            state.status.requeued += 1
-            return
-        }
-        if disposition == .requeue {
-            job.channel.requeue(job.delivery.tag)
-        } else {
-            job.channel.ack(job.delivery.tag)
-            state.status.acks += 1
-            state.hasUnflushedAcks = true
-        }
-        switch disposition {
-        case .succeed: state.status.succeeded += 1
-        case .discard: state.status.discarded += 1
-        case .requeue, .isolate: state.status.requeued += 1
-        case .deadLetter: state.status.dead += 1
-        case .retry(let delay, _), .snooze(let delay):
-            state.status.retried += 1
-            guard worker.stopsWhenEmpty else { break }
+        let isOpen = state.slots.settle(job)
+        monitor.emit(job.event(settledAs: isOpen ? disposition : .requeue))
+        guard isOpen else { return }
+        guard disposition != .requeue else { return job.channel.requeue(job.delivery.tag) }
+        job.channel.ack(job.delivery.tag)
+        state.hasUnflushedAcks = true
+        if worker.stopsWhenEmpty, let delay = disposition.delay {
             state.awaitedRetries.lastDue = max(state.awaitedRetries.lastDue, clock.uptime + delay)
         }
     }
@@ -75,29 +63,26 @@ extension QueueConsumer {
     private func copy(of job: JobOperation, _ disposition: Disposition) -> Parcel {
         var record = job.record
         record.suspicion = nil
-        var (queue, delay) = (layout.name, Duration.zero)
+        var queue = layout.name
         func noteFailure(_ error: String) {
             (record.attempts, record.error, record.failedAt, record.worker) = (
                 job.attempt, error, clock.date, worker.id
             )
         }
         switch disposition {
-        case .retry(let wait, let error):
+        case .retry(_, let error):
             noteFailure(error)
-            delay = wait
-        case .snooze(let wait):
-            delay = wait
         case .deadLetter(let error):
             noteFailure(error)
             queue = layout.dead
         case .isolate(let suspicion):
             record.suspicion = suspicion
             queue = layout.suspects
-        case .succeed, .discard, .requeue:
+        case .succeed, .discard, .requeue, .snooze:
             break
         }
         return Parcel(
-            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, after: delay)
+            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, at: clock.date, after: disposition.delay ?? .zero)
     }
 
     private func report(_ job: JobOperation, _ disposition: Disposition) {
@@ -118,5 +103,24 @@ extension QueueConsumer {
         default:
             break
         }
+    }
+}
+
+extension JobOperation {
+    fileprivate func event(settledAs disposition: Disposition) -> Event {
+        var event = event(.jobSettled)
+        let (duration, knownName) = run.withLock { ($0.duration, $0.handler?.name) }
+        (event.duration, event.jobName, event.isNameKnown) = (duration, knownName ?? jobName, knownName != nil)
+        (event.isAcked, event.delay) = (disposition != .requeue, disposition.delay)
+        switch disposition {
+        case .succeed: event.outcome = .succeeded
+        case .requeue, .isolate: event.outcome = .requeued
+        case .snooze: event.outcome = .retried
+        case .retry(_, let error): (event.outcome, event.reason) = (.retried, error)
+        case .deadLetter(let error): (event.outcome, event.reason) = (.dead, error)
+        case .discard(let reason): (event.outcome, event.reason) = (.discarded, reason)
+        }
+        event.reason = event.reason?.shortened(to: JobRecord.longestError)
+        return event
     }
 }

@@ -6,7 +6,6 @@ import WarrenAMQP
 final class QueueConsumer: Sendable {
     struct State {
         var slots = Slots<JobOperation>()
-        var status: QueueStatus
         weak var queue: JobQueue?
         var channel: (any Channel)?
         /// Why the last channel closed, until another is opened.
@@ -34,6 +33,7 @@ final class QueueConsumer: Sendable {
     /// Set when this worker has filed a suspect.
     let summons: Watched<Bool>
 
+    var monitor: Monitor { courier.monitor }
     var clock: any Timekeeper { worker.broker.clock }
 
     init(
@@ -42,7 +42,7 @@ final class QueueConsumer: Sendable {
     ) {
         layout = QueueLayout(name: name, kind: settings.kind, declares: settings.declares)
         log = worker.log.with("queue", name)
-        state = Watched(State(status: QueueStatus(name: name)), clock: worker.broker.clock)
+        state = Watched(State(), clock: worker.broker.clock)
         self.settings = settings
         self.worker = worker
         self.courier = courier
@@ -69,8 +69,7 @@ final class QueueConsumer: Sendable {
         let queue = update { state in
             for job in jobs {
                 admit(&state.slots, job)
-                state.status.deliveries += 1
-                if job.delivery.isRedelivered { state.status.redeliveries += 1 }
+                monitor.emit(job.event(.jobReceived))
                 if worker.stopsWhenEmpty { state.awaitedRetries.ids.remove(job.id) }
             }
             return state.slots.startsJobs ? state.queue : nil
@@ -159,7 +158,7 @@ final class QueueConsumer: Sendable {
 
     var status: QueueStatus {
         state.read { state in
-            var status = state.status
+            var status = monitor.totals { QueueStatus($0[queue: layout.name]) }
             let slots = state.slots
             status.limit = slots.limit
             status.running = slots.running
@@ -175,6 +174,7 @@ final class QueueConsumer: Sendable {
     func watchForStuck(_ job: JobOperation) {
         let alarm = clock.schedule(after: worker.stuckAfter) { [self] in
             guard state.update({ $0.slots.isRunning(job) && $0.stuck.insert(job).inserted }) else { return }
+            monitor.emit(job.event(.jobStuck))
             DispatchQueue.global().async {
                 job.log(.error, "The job is stuck: it ignores cancellation, and keeps its slot until it ends")
             }

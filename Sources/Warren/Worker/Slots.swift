@@ -27,6 +27,8 @@ struct Slots<Job: Hashable> {
     var startsJobs: Bool { !isPaused && !isStopping }
     /// Whether nothing is held and nothing can arrive.
     var isDrained: Bool { window.committed == 0 }
+    /// Whether the broker's prefetch is what it should be.
+    var isSteady: Bool { window.isOpen && window.isSettled && holds == 0 && (isPaused || window.committed >= limit) }
     var heldCount: Int { jobs.count }
     var held: [Job] { Array(jobs.keys) }
     var waiting: [Job] { jobs.filter { $0.value.phase == .waiting }.map(\.key) }

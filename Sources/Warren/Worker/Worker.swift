@@ -60,6 +60,18 @@ public final class Worker: Sendable {
         WorkerStatus(queues: state.read { $0.queues }.map(\.consumer.status))
     }
 
+    /// The worker's metrics as they stand. `WarrenHTTP` serves them, or an app's own server can.
+    public var metrics: [Metric] {
+        let queues = status.queues
+        return Metric.ofWorker(courier.monitor.totals { $0 }, queues)
+    }
+
+    /// The worker's events from now until it has stopped. Each call gives a stream of its own, which keeps
+    /// the newest 65,536 events if its reader falls behind.
+    public func events() -> AsyncStream<Event> {
+        courier.monitor.events()
+    }
+
     /// Works until the worker has stopped, reconnecting whenever it must. A worker runs once.
     ///
     /// With `stopOnSignals`, SIGTERM or SIGINT calls ``stop()`` and a second one ``stopNow()``. Cancelling
@@ -70,7 +82,10 @@ public final class Worker: Sendable {
     public func run(stopOnSignals: Bool = false) async throws(WarrenError) {
         let consumers = try begin()
         let signals = stopOnSignals ? try StopSignals { self.escalateStop() } : nil
-        defer { signals?.cancel() }
+        defer {
+            signals?.cancel()
+            courier.monitor.end()
+        }
         // Cancellation begins the stop, so it must not also cut short the waits that the stop consists of.
         let life = Task { await live(consumers) }
         let failure = await withTaskCancellationHandler {
@@ -91,6 +106,11 @@ public final class Worker: Sendable {
     /// the others go back to the broker without using an attempt.
     public func stopNow() {
         advance(to: .stoppingNow)
+    }
+
+    /// Whether every queue has the consumers that its limit calls for, or is paused.
+    package var isSteady: Bool {
+        state.read { $0.queues }.allSatisfy { $0.consumer.state.read { $0.slots.isSteady } }
     }
 
     private func escalateStop() {
@@ -116,7 +136,7 @@ public final class Worker: Sendable {
     }
 
     private func live(_ consumers: [QueueConsumer]) async -> WarrenError? {
-        let link = Link(consumers: consumers, settings: settings, summons: summons) { self.stop() }
+        let link = Link(consumers: consumers, settings: settings, monitor: courier.monitor, summons: summons) { self.stop() }
         let linking = Task {
             do throws(WarrenError) { try await link.run() } catch { advance(to: .stopping, failure: error) }
         }

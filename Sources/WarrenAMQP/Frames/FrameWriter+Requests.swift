@@ -7,6 +7,9 @@ extension FrameWriter {
         case .declareQueue(let name, let arguments):
             try declareQueue(name, arguments: arguments, on: channel)
             return WARREN_QUEUE_DECLARE_OK
+        case .declareExclusiveQueue(let name, let arguments):
+            try declareQueue(name, arguments: arguments, isExclusive: true, on: channel)
+            return WARREN_QUEUE_DECLARE_OK
         case .inspectQueue(let name):
             try declareQueue(name, arguments: nil, on: channel)
             return WARREN_QUEUE_DECLARE_OK
@@ -63,13 +66,13 @@ extension FrameWriter {
     }
 
     /// Without arguments, the declare is passive.
-    private func declareQueue(_ name: String, arguments: FieldTable?, on channel: UInt16)
+    private func declareQueue(_ name: String, arguments: FieldTable?, isExclusive: Bool = false, on channel: UInt16)
         throws(TransportError)
     {
         var fields = amqp_queue_declare_t()
         fields.queue = arena.bytes(name)
         fields.passive = arguments == nil ? 1 : 0
-        fields.durable = 1
+        (fields.durable, fields.exclusive) = isExclusive ? (0, 1) : (1, 0)
         fields.arguments = arena.table(arguments ?? [:])
         try method(WARREN_QUEUE_DECLARE, fields, on: channel)
     }

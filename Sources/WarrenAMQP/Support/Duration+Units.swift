@@ -11,6 +11,11 @@ extension Duration {
         return Int(seconds * 1000 + (attoseconds + attosecondsPerMillisecond - 1) / attosecondsPerMillisecond)
     }
 
+    package var inSeconds: Double {
+        let (seconds, attoseconds) = components
+        return Double(seconds) + Double(attoseconds) * 1e-18
+    }
+
     /// The duration as the command line reads it, such as `250ms` or `1h30m`.
     package var text: String {
         var rest = milliseconds

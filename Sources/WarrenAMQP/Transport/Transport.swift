@@ -63,6 +63,8 @@ package enum ChannelEvent: Sendable {
 package enum Request: Sendable {
     /// Declares a durable queue. The reply is `.queue`.
     case declareQueue(String, arguments: FieldTable)
+    /// Declares a queue that only this connection can use, and that goes when the connection does.
+    case declareExclusiveQueue(String, arguments: FieldTable)
     /// A passive declare: `.queue`, or `.notFound` and a closed channel.
     case inspectQueue(String)
     case deleteQueue(String)

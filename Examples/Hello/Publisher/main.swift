@@ -1,0 +1,13 @@
+import Warren
+
+struct Greeting: Job {
+    static let name = "greeting"
+    let person: String
+}
+
+let publisher = Publisher(try .fromEnvironment())
+for person in CommandLine.arguments.dropFirst() {
+    let id = try await publisher.publish(Greeting(person: person), to: "greetings")
+    print("Stored job \(id)")
+}
+await publisher.close()

@@ -1,0 +1,22 @@
+// swift-tools-version: 6.1
+import PackageDescription
+
+let warren = Target.Dependency.product(name: "Warren", package: "Warren")
+
+let package = Package(
+    name: "Examples",
+    platforms: [.macOS(.v15)],
+    dependencies: [.package(name: "Warren", path: "..")],
+    targets: [
+        .executableTarget(name: "hello-worker", dependencies: [warren], path: "Hello/Worker"),
+        .executableTarget(name: "hello-publisher", dependencies: [warren], path: "Hello/Publisher"),
+        .executableTarget(
+            name: "operations", dependencies: [.product(name: "WarrenOperations", package: "Warren")],
+            path: "Operations"),
+        .executableTarget(name: "images", dependencies: [warren, "LocalServer", "CSTB"], path: "Images"),
+        .executableTarget(name: "webhooks", dependencies: [warren, "LocalServer"], path: "Webhooks"),
+
+        .target(name: "LocalServer", path: "Support/LocalServer"),
+        .systemLibrary(name: "CSTB", path: "Support/CSTB", pkgConfig: "stb", providers: [.apt(["libstb-dev"])]),
+    ]
+)

@@ -1,0 +1,94 @@
+/// Something that a worker or publisher did. The built-in metrics are counted from these.
+public struct Event: Sendable {
+    /// What happened. Later versions may add more.
+    public struct Kind: Hashable, Sendable, CustomStringConvertible {
+        enum Name {
+            case jobReceived, jobStarted, jobStuck, jobSettled
+            case published, confirmed, publishFailed
+            case connected, reconnected, disconnected, blocked, unblocked
+        }
+
+        let name: Name
+
+        /// A message arrived.
+        public static let jobReceived = Kind(name: .jobReceived)
+        /// A job's operation started. `duration` is how long the job had been ready.
+        public static let jobStarted = Kind(name: .jobStarted)
+        /// A cancelled job still runs.
+        public static let jobStuck = Kind(name: .jobStuck)
+        /// A message was acknowledged or went back. It has an `outcome`, and a `duration` if the job ran.
+        public static let jobSettled = Kind(name: .jobSettled)
+        /// A publish began. For a worker, that is a retry or another copy.
+        public static let published = Kind(name: .published)
+        /// The broker confirmed a publish.
+        public static let confirmed = Kind(name: .confirmed)
+        /// A publish failed, for the `reason` given.
+        public static let publishFailed = Kind(name: .publishFailed)
+        /// A connection opened for the first time.
+        public static let connected = Kind(name: .connected)
+        /// A connection opened in place of a lost one.
+        public static let reconnected = Kind(name: .reconnected)
+        /// A connection was lost, for the `reason` given.
+        public static let disconnected = Kind(name: .disconnected)
+        /// The broker stopped taking publishes, because of the alarm that `reason` names.
+        public static let blocked = Kind(name: .blocked)
+        /// The connection is no longer blocked.
+        public static let unblocked = Kind(name: .unblocked)
+
+        /// The kind's name.
+        public var description: String { "\(name)" }
+    }
+
+    /// What happened.
+    public let kind: Kind
+    /// The job queue, for events of a job or a publish.
+    public internal(set) var queue: String?
+    /// The job's id.
+    public internal(set) var jobID: String?
+    /// The job's name. It comes from the message, so it can be any text.
+    public internal(set) var jobName: String?
+    /// The number of the job's run, from 1.
+    public internal(set) var attempt: Int?
+    /// Whether a worker was given this message before.
+    public internal(set) var isRedelivered = false
+    /// What became of the job.
+    public internal(set) var outcome: JobOutcome?
+    /// How long the job waited or ran.
+    public internal(set) var duration: Duration?
+    /// How long a job that was retried or snoozed now waits.
+    public internal(set) var delay: Duration?
+    /// The error or other cause.
+    public internal(set) var reason: String?
+
+    /// Whether the job's message was acknowledged.
+    var isAcked = false
+    /// Whether a typed handler has the job's name, which makes it safe as a label.
+    var isNameKnown = false
+
+    init(_ kind: Kind, queue: String? = nil, reason: String? = nil) {
+        self.kind = kind
+        self.queue = queue
+        self.reason = reason
+    }
+}
+
+/// What became of one delivery of a job.
+public struct JobOutcome: Hashable, Sendable, CustomStringConvertible {
+    let index: Int
+
+    /// Its handler returned.
+    public static let succeeded = JobOutcome(index: 0)
+    /// It failed or snoozed, and will run again after a delay.
+    public static let retried = JobOutcome(index: 1)
+    /// It became a dead letter.
+    public static let dead = JobOutcome(index: 2)
+    /// Its handler dropped it on purpose.
+    public static let discarded = JobOutcome(index: 3)
+    /// It went back to the broker without using an attempt.
+    public static let requeued = JobOutcome(index: 4)
+
+    static let all = [succeeded, retried, dead, discarded, requeued]
+
+    /// The outcome's name, as in the label of `warren_jobs_total`.
+    public var description: String { ["succeeded", "retried", "dead", "discarded", "requeued"][index] }
+}

@@ -1,0 +1,83 @@
+/// What the events of a worker or publisher add up to.
+struct Totals {
+    struct Queue {
+        let name: String
+        var deliveries = 0
+        var redeliveries = 0
+        var acks = 0
+        var publishes = 0
+        var confirms = 0
+        var publishFailures = 0
+        var durations = Histogram()
+        var waits = Histogram()
+        /// For each job label, a count for each outcome.
+        var jobs: [(label: String, outcomes: [Int])] = []
+        private var strangers = 0
+
+        init(name: String) {
+            self.name = name
+        }
+
+        func count(_ outcome: JobOutcome) -> Int {
+            jobs.reduce(0) { $0 + $1.outcomes[outcome.index] }
+        }
+
+        fileprivate mutating func count(_ outcome: JobOutcome, of event: Event) {
+            var label = event.jobName ?? ""
+            var index = jobs.firstIndex { $0.label == label }
+            if index == nil, !event.isNameKnown {
+                if strangers < Totals.mostNames { strangers += 1 } else { label = Totals.overflowLabel }
+                index = jobs.firstIndex { $0.label == label }
+            }
+            if index == nil { jobs.append((label, JobOutcome.all.map { _ in 0 })) }
+            jobs[index ?? jobs.count - 1].outcomes[outcome.index] += 1
+        }
+    }
+
+    /// The most job names without a typed handler that get a label of their own, for each queue. A publisher
+    /// keeps as many queues apart. The rest share `overflowLabel`.
+    static let mostNames = 50
+    static let overflowLabel = "(other)"
+
+    /// Few enough that looking through them beats hashing a name.
+    private(set) var queues: [Queue] = []
+    private(set) var reconnects = 0
+    private(set) var isBlocked = false
+
+    subscript(queue name: String) -> Queue {
+        queues.first { $0.name == name } ?? Queue(name: name)
+    }
+
+    mutating func record(_ event: Event) {
+        switch event.kind.name {
+        case .jobReceived:
+            let index = index(of: event)
+            queues[index].deliveries += 1
+            if event.isRedelivered { queues[index].redeliveries += 1 }
+        case .jobStarted:
+            queues[index(of: event)].waits.record(event.duration ?? .zero)
+        case .jobSettled:
+            let index = index(of: event)
+            if event.isAcked { queues[index].acks += 1 }
+            if let duration = event.duration { queues[index].durations.record(duration) }
+            if let outcome = event.outcome { queues[index].count(outcome, of: event) }
+        case .published: queues[index(of: event)].publishes += 1
+        case .confirmed: queues[index(of: event)].confirms += 1
+        case .publishFailed: queues[index(of: event)].publishFailures += 1
+        case .reconnected: reconnects += 1
+        case .blocked: isBlocked = true
+        case .unblocked: isBlocked = false
+        case .jobStuck, .connected, .disconnected: break
+        }
+    }
+
+    /// A worker's own queues are named in its code, and each has had a delivery before anything else.
+    private mutating func index(of event: Event) -> Int {
+        var name = event.queue ?? ""
+        if let index = queues.firstIndex(where: { $0.name == name }) { return index }
+        if event.kind != .jobReceived, queues.count >= Self.mostNames { name = Self.overflowLabel }
+        if let index = queues.firstIndex(where: { $0.name == name }) { return index }
+        queues.append(Queue(name: name))
+        return queues.count - 1
+    }
+}

@@ -1,0 +1,43 @@
+import Foundation
+
+/// An ``AsyncOperation`` of any result type.
+protocol AnyAsyncOperation: FailableOperation {
+    var ownProgress: OperationProgress { get }
+    var progressIfUsed: OperationProgress? { get }
+    func claim() -> Bool
+    func onAnyFinish(_ handler: @escaping @Sendable () -> Void)
+}
+
+extension AsyncOperation: AnyAsyncOperation {
+    final func onAnyFinish(_ handler: @escaping @Sendable () -> Void) {
+        onFinish { _ in handler() }
+    }
+}
+
+// What can be learnt of an operation of any class.
+extension Operation {
+    /// Why a finished operation cannot be taken to have done its work.
+    ///
+    /// Most operations answer `cancel()` by returning early with no error, so a cancelled one has failed
+    /// unless it is an ``AsyncOperation``, which states its result.
+    package var reasonForFailure: (any Error)? {
+        if let failure = (self as? any FailableOperation)?.failure { return failure }
+        return isCancelled && !(self is any AnyAsyncOperation) ? CancellationError() : nil
+    }
+
+    /// How far the operation says that it has come, from 0 to 1, if it says.
+    package var reportedFraction: Double? {
+        if let operation = self as? any AnyAsyncOperation { return operation.progressIfUsed?.fraction.asFraction }
+        return (self as? any ProgressReporting)?.progress.fractionCompleted.asFraction
+    }
+
+    /// Calls `handler` once the operation has finished. It takes no thread, and leaves `completionBlock` alone.
+    package func whenFinished(_ handler: @escaping @Sendable () -> Void) {
+        if let operation = self as? any AnyAsyncOperation { return operation.onAnyFinish(handler) }
+        if isFinished { return handler() }
+        let watcher = BlockOperation(block: handler)
+        watcher.addDependency(self)
+        // It has a queue to itself, because a queue looks at all its waiting operations on every change.
+        OperationQueue().addOperation(watcher)
+    }
+}

@@ -1,0 +1,168 @@
+import Warren
+import WarrenAMQP
+
+/// As much of RabbitMQ as Warren uses. The transport's contract tests hold it to the real one.
+final class MemoryBroker {
+    private(set) var queues: [String: MemoryQueue] = [:]
+    /// What publishers have sent, by routing key.
+    private(set) var published: [String: [Envelope]] = [:]
+    private var exchanges = Dictionary(uniqueKeysWithValues: ["direct", "fanout", "topic", "headers"].map { ("amq.\($0)", MemoryExchange(kind: $0)) })
+    private var callbacks: [@Sendable () -> Void] = []
+    private var unacked = 0
+    private let clock: any Timekeeper
+
+    init(clock: any Timekeeper) {
+        self.clock = clock
+    }
+
+    var isIdle: Bool { unacked == 0 }
+    var nextExpiry: Duration? { queues.values.compactMap { $0.ready.first?.expiry }.min() }
+
+    func later(_ callback: @escaping @Sendable () -> Void) {
+        callbacks.append(callback)
+    }
+
+    func takeCallbacks() -> [@Sendable () -> Void] {
+        defer { callbacks = [] }
+        return callbacks
+    }
+
+    /// Dead-letters what has expired, and delivers what consumers have room for.
+    func catchUp() {
+        let now = clock.uptime
+        for queue in queues.values {
+            while let message = queue.ready.first, message.expiry ?? .century <= now {
+                queue.ready.removeFirst()
+                guard let exchange = queue.arguments["x-dead-letter-exchange"]?.string else { continue }
+                _ = route(message.envelope, to: exchange, key: queue.arguments["x-dead-letter-routing-key"]?.string ?? message.routingKey)
+            }
+        }
+        for queue in queues.values {
+            while let (channel, delivery) = queue.deliverNext() {
+                unacked += 1
+                later { channel.onEvent(.deliveries([delivery])) }
+            }
+        }
+    }
+
+    // MARK: Messages
+
+    func publish(_ publications: [Publication], on channel: MemoryChannel) {
+        for publication in publications where channel.closure == nil {
+            guard publication.exchange.isEmpty || exchanges[publication.exchange] != nil else {
+                return close(channel, TransportError(.notFound, "NOT_FOUND - no exchange '\(publication.exchange)'"))
+            }
+            let fate = route(publication.envelope, to: publication.exchange, key: publication.routingKey)
+            if fate == .stored, channel.connection.name.hasPrefix("warren publisher") {
+                published[publication.routingKey, default: []].append(publication.envelope)
+            }
+            later { channel.onEvent(.receipts([Receipt(token: publication.token, fate: fate)])) }
+        }
+    }
+
+    func settle(_ tag: UInt64, on channel: MemoryChannel, requeue: Bool) {
+        guard case (var message, let queue, let consumer)? = channel.unacked.removeValue(forKey: tag) else { return }
+        unacked -= 1
+        consumer?.room += 1
+        message.returns += 1
+        if requeue { queue.ready.insert(message, at: queue.ready.startIndex) }
+    }
+
+    private func route(_ envelope: Envelope, to name: String, key: String, hops: Int = 0) -> Receipt.Fate {
+        let names = name.isEmpty ? [key] : exchanges[name]?.queues(for: envelope, routingKey: key) ?? []
+        let accepted = names.compactMap { queues[$0]?.add(envelope, routingKey: key, now: clock.uptime) }
+        guard accepted.isEmpty else { return accepted.contains(false) ? .refused : .stored }
+        guard let alternate = exchanges[name]?.alternate, hops < exchanges.count else { return .unroutable }
+        return route(envelope, to: alternate, key: key, hops: hops + 1)
+    }
+
+    // MARK: Requests
+
+    func answer(_ request: Request, on channel: MemoryChannel) -> Result<Reply, TransportError> {
+        if let closure = channel.closure { return .failure(closure) }
+        do {
+            return .success(try perform(request, on: channel))
+        } catch {
+            close(channel, error)
+            return .failure(error)
+        }
+    }
+
+    private func perform(_ request: Request, on channel: MemoryChannel) throws(TransportError) -> Reply {
+        switch request {
+        case .declareQueue(let name, let arguments):
+            return try declare(name, MemoryQueue(arguments: arguments, owner: nil), on: channel)
+        case .declareExclusiveQueue(let name, let arguments):
+            return try declare(name, MemoryQueue(arguments: arguments, owner: channel.connection), on: channel)
+        case .inspectQueue(let name):
+            let queue = try queue(name, on: channel)
+            return .queue(ready: queue.ready.count, consumers: queue.consumers.count)
+        case .deleteQueue(let name):
+            delete(name)
+        case .declareExchange(let name, let kind, let arguments):
+            exchanges[name] = exchanges[name] ?? MemoryExchange(kind: kind, alternate: arguments["alternate-exchange"]?.string)
+        case .inspectExchange(let name):
+            guard exchanges[name] != nil else { throw TransportError(.notFound, "NOT_FOUND - no exchange '\(name)'") }
+        case .bind(let name, let exchange, let key, let arguments):
+            _ = (try queue(name, on: channel), try perform(.inspectExchange(exchange), on: channel))
+            let binding = MemoryExchange.Binding(queue: name, key: key, arguments: arguments)
+            if exchanges[exchange]?.bindings.contains(binding) == false { exchanges[exchange]?.bindings.append(binding) }
+        case .prefetch(let count):
+            channel.prefetch = count == 0 ? .max : Int(count)
+        case .consume(let name, let number):
+            try queue(name, on: channel).consumers.append(MemoryQueue.Consumer(number: number, channel: channel))
+        case .cancel(let number):
+            for queue in queues.values { queue.consumers.removeAll { $0.channel === channel && $0.number == number } }
+        case .get(let name):
+            guard let delivery = try queue(name, on: channel).take(on: channel, for: nil) else { break }
+            unacked += 1
+            return .message(delivery)
+        case .selectConfirms:
+            break
+        case .close:
+            close(channel, .closed)
+        }
+        return .done
+    }
+
+    private func queue(_ name: String, on channel: MemoryChannel) throws(TransportError) -> MemoryQueue {
+        guard let queue = queues[name] else { throw TransportError(.notFound, "NOT_FOUND - no queue '\(name)'") }
+        guard queue.owner == nil || queue.owner === channel.connection else {
+            throw TransportError(.conflict, "RESOURCE_LOCKED - '\(name)' belongs to another connection")
+        }
+        return queue
+    }
+
+    private func declare(_ name: String, _ new: MemoryQueue, on channel: MemoryChannel) throws(TransportError) -> Reply {
+        queues[name] = queues[name] ?? new
+        guard try Set(queue(name, on: channel).arguments.entries) == Set(new.arguments.entries) else {
+            throw TransportError(.conflict, "PRECONDITION_FAILED - inequivalent arguments for queue '\(name)'")
+        }
+        return try perform(.inspectQueue(name), on: channel)
+    }
+
+    private func delete(_ name: String) {
+        for consumer in queues.removeValue(forKey: name)?.consumers ?? [] {
+            later { [channel = consumer.channel, number = consumer.number] in channel.onEvent(.consumerCancelled(number)) }
+        }
+        for exchange in exchanges.keys { exchanges[exchange]?.bindings.removeAll { $0.queue == name } }
+    }
+
+    // MARK: Closing
+
+    func close(_ connection: MemoryConnection) {
+        guard !connection.isClosed else { return }
+        connection.isClosed = true
+        for channel in connection.channels { close(channel, .closed) }
+        for (name, queue) in queues where queue.owner === connection { delete(name) }
+        later { connection.onEvent(.closed(.closed)) }
+    }
+
+    private func close(_ channel: MemoryChannel, _ error: TransportError) {
+        channel.closure = error
+        channel.connection.channels.removeAll { $0 === channel }
+        for queue in queues.values { queue.consumers.removeAll { $0.channel === channel } }
+        for tag in channel.unacked.keys.sorted(by: >) { settle(tag, on: channel, requeue: true) }
+        later { channel.onEvent(.closed(error)) }
+    }
+}

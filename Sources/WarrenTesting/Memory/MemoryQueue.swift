@@ -1,0 +1,95 @@
+import WarrenAMQP
+
+final class MemoryQueue {
+    struct Stored {
+        let envelope: Envelope
+        let routingKey: String
+        let expiry: Duration?
+        var returns = 0
+    }
+
+    final class Consumer {
+        let number: Int
+        let channel: MemoryChannel
+        var room: Int
+
+        init(number: Int, channel: MemoryChannel) {
+            (self.number, self.channel, room) = (number, channel, channel.prefetch)
+        }
+    }
+
+    let arguments: FieldTable
+    /// The connection that it belongs to, if it is exclusive.
+    let owner: MemoryConnection?
+    var ready: ArraySlice<Stored> = []
+    /// In the order of their next turns.
+    var consumers: [Consumer] = []
+
+    init(arguments: FieldTable, owner: MemoryConnection?) {
+        (self.arguments, self.owner) = (arguments, owner)
+    }
+
+    /// Returns `false` if the queue is full and refuses.
+    func add(_ envelope: Envelope, routingKey: String, now: Duration) -> Bool {
+        if let limit = arguments["x-max-length"]?.int, ready.count >= limit {
+            if arguments["x-overflow"] == .string("reject-publish") { return false }
+            ready = ready.dropFirst()
+        }
+        ready.append(Stored(envelope: envelope, routingKey: routingKey, expiry: arguments["x-message-ttl"]?.int.map { now + .milliseconds($0) }))
+        return true
+    }
+
+    /// Hands the first ready message to a channel.
+    func take(on channel: MemoryChannel, for consumer: Consumer?) -> Delivery? {
+        guard let message = ready.popFirst() else { return nil }
+        channel.lastTag += 1
+        channel.unacked[channel.lastTag] = (message, self, consumer)
+        consumer?.room -= 1
+        var envelope = message.envelope
+        if message.returns > 0, arguments["x-queue-type"] == .string("quorum") {
+            envelope.headers["x-delivery-count"] = .int(message.returns)
+        }
+        return Delivery(tag: channel.lastTag, consumer: consumer?.number ?? 0, isRedelivered: message.returns > 0, envelope: envelope)
+    }
+
+    func deliverNext() -> (MemoryChannel, Delivery)? {
+        guard !ready.isEmpty, let index = consumers.firstIndex(where: { $0.room > 0 }) else { return nil }
+        let consumer = consumers.remove(at: index)
+        consumers.append(consumer)
+        return take(on: consumer.channel, for: consumer).map { (consumer.channel, $0) }
+    }
+}
+
+struct MemoryExchange {
+    struct Binding: Equatable {
+        let queue: String
+        let key: String
+        let arguments: FieldTable
+    }
+
+    let kind: String
+    var alternate: String?
+    var bindings: [Binding] = []
+
+    func queues(for envelope: Envelope, routingKey: String) -> Set<String> {
+        let matching = bindings.filter { binding in
+            switch kind {
+            case "direct": binding.key == routingKey
+            case "topic": Self.matches(Self.words(binding.key), Self.words(routingKey))
+            case "headers": binding.arguments.entries.allSatisfy { $0.name.hasPrefix("x-") || envelope.headers[$0.name] == $0.value }
+            default: true
+            }
+        }
+        return Set(matching.map(\.queue))
+    }
+
+    private static func words(_ key: String) -> ArraySlice<Substring> {
+        key.split(separator: ".", omittingEmptySubsequences: false)[...]
+    }
+
+    private static func matches(_ pattern: ArraySlice<Substring>, _ words: ArraySlice<Substring>) -> Bool {
+        guard let first = pattern.first else { return words.isEmpty }
+        if first == "#" { return (0...words.count).contains { matches(pattern.dropFirst(), words.dropFirst($0)) } }
+        return !words.isEmpty && (first == "*" || first == words.first) && matches(pattern.dropFirst(), words.dropFirst())
+    }
+}

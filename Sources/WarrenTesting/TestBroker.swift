@@ -1,0 +1,151 @@
+import Foundation
+import Warren
+import WarrenAMQP
+
+/// A broker in memory with a clock that you move, for testing jobs with no RabbitMQ.
+///
+/// Everything above the connection is real: the worker, the encoding, the retries and the delay queues.
+public final class TestBroker: Sendable {
+    /// The time that this broker, and the workers and publishers made with its settings, see.
+    public let clock: ManualClock
+
+    private let transport: MemoryTransport
+    private let workers = Locked<[Worker]>([])
+
+    /// How long, in real time, a call waits for jobs before it takes one to be hanging.
+    private static let patience = Duration.seconds(30)
+
+    /// Creates an empty broker whose clock stands at `now`.
+    public init(now: Date = Date()) {
+        clock = ManualClock(start: now)
+        transport = MemoryTransport(clock: clock)
+    }
+
+    /// This broker, for code that takes a `Broker`.
+    public var broker: Broker { Broker(transport: transport, clock: clock, description: "a test broker") }
+
+    /// The default settings for a worker on this broker, with no log.
+    public var workerSettings: WorkerSettings {
+        var settings = WorkerSettings(broker: broker)
+        settings.log = Log(level: .error) { _ in }
+        return settings
+    }
+
+    /// The default settings for a publisher on this broker, with no log.
+    public var publisherSettings: PublisherSettings {
+        var settings = PublisherSettings(broker: broker)
+        settings.log = Log(level: .error) { _ in }
+        return settings
+    }
+
+    /// Runs a worker that was made with ``workerSettings`` while `body` runs, and then stops it.
+    public func running<Value>(_ worker: Worker, _ body: () async throws -> Value) async throws -> Value {
+        let ending = Locked<Result<Void, any Error>?>(nil)
+        let run = Task {
+            var result = Result<Void, any Error>.success(())
+            do { try await worker.run() } catch { result = .failure(error) }
+            ending.withLock { [result] in $0 = result }
+        }
+        workers.withLock { $0.append(worker) }
+        defer {
+            workers.withLock { $0.removeAll { $0 === worker } }
+            run.cancel()
+        }
+        try await wait(for: "the worker to start") { worker.isSteady || ending.withLock { $0 != nil } }
+        try ending.withLock { $0 }?.get()
+        let value = try await body()
+        worker.stopNow()
+        try await wait(for: "the worker to stop; a job ignores cancellation") { ending.withLock { $0 != nil } }
+        try ending.withLock { $0 }?.get()
+        return value
+    }
+
+    /// Publishes a job, waits for its first run in a running worker, and says how that ended.
+    @discardableResult
+    public func run(_ job: some Job, in queue: String) async throws -> JobResult {
+        try await run(Message(job), in: queue)
+    }
+
+    /// Publishes a message, waits for its first run in a running worker, and says how that ended.
+    @discardableResult
+    public func run(_ message: Message, in queue: String) async throws -> JobResult {
+        let serving = workers.withLock { $0 }.filter { $0.status.queues.contains { $0.name == queue } }
+        guard !serving.isEmpty else { throw WarrenError(.notFound, "no running worker has the queue '\(queue)'") }
+        var message = message
+        let id = message.id ?? UUID().uuidString
+        message.id = id
+
+        let result = Locked<JobResult?>(nil)
+        let listeners = serving.map { worker in
+            Task { [events = worker.events()] in
+                let event = await events.first { $0.kind == .jobSettled && $0.queue == queue && $0.jobID == id }
+                if let ending = event.flatMap(JobResult.init) { result.withLock { $0 = $0 ?? ending } }
+            }
+        }
+        defer { for listener in listeners { listener.cancel() } }
+        try await Publisher(publisherSettings).publish(message, to: queue)
+        return try await wait(for: "the job to end") { result.withLock { $0 } }
+    }
+
+    /// Waits until the running workers have settled every job that is ready.
+    public func settle() async throws {
+        try await wait(for: "jobs to end; to move time while one runs, use clock.advance") {
+            workers.withLock { $0 }.allSatisfy(\.isSteady) && transport.isIdle
+        }
+    }
+
+    /// Moves time on. Each job that comes due runs to its end at its own time, so that one call can pass
+    /// through a whole series of retries.
+    public func advance(by duration: Duration) async throws {
+        let end = clock.uptime + min(max(duration, .zero), .century)
+        repeat {
+            try await settle()
+            clock.advance(by: min(transport.nextExpiry ?? end, end) - clock.uptime)
+        } while clock.uptime < end
+        try await settle()
+    }
+
+    /// Every message that a `Publisher` has sent to `queue`, delayed or not, in order. Retries are not among them.
+    public func published(to queue: String) -> [Message] {
+        transport.published(to: queue).map(Message.init)
+    }
+
+    /// Every job of one type that a `Publisher` has sent to `queue`, decoded as a worker would.
+    public func published<Payload: Job>(_ type: Payload.Type, to queue: String) throws -> [Payload] {
+        try published(to: queue).filter { $0.name == Payload.name }.map { try JobCoding.decode(type, from: $0.body) }
+    }
+
+    /// The dead letters of `queue`, oldest first.
+    public func deadLetters(of queue: String) -> [DeadLetter] {
+        transport.ready(in: QueueLayout(name: queue).dead).map(DeadLetter.init)
+    }
+
+    private func wait(for what: String, until condition: () -> Bool) async throws {
+        try await wait(for: what) { condition() ? () : nil }
+    }
+
+    /// The conditions span the broker, its workers and their tasks, which share no lock to wait on.
+    private func wait<Value>(for what: String, value: () -> Value?) async throws -> Value {
+        let deadline = ContinuousClock.now + Self.patience
+        while ContinuousClock.now < deadline {
+            if let value = value() { return value }
+            try await Task.sleep(for: .microseconds(100), tolerance: .zero)
+        }
+        throw WarrenError(.unavailable, "waited \(Self.patience.text) for \(what)")
+    }
+}
+
+/// How one run of a job ended.
+public struct JobResult: Hashable, Sendable {
+    /// What became of the job.
+    public let outcome: JobOutcome
+    /// The handler's error, or its reason for discarding the job.
+    public let error: String?
+    /// How long the job waits before it runs again, if it does.
+    public let delay: Duration?
+
+    fileprivate init?(_ event: Event) {
+        guard let outcome = event.outcome else { return nil }
+        (self.outcome, error, delay) = (outcome, event.reason, event.delay)
+    }
+}
