@@ -29,6 +29,7 @@ let package = Package(
         .testTarget(name: "WarrenTestingTests", dependencies: ["WarrenTesting", "TestSupport"]),
         .testTarget(name: "WarrenCLITests", dependencies: ["WarrenCLI", "TestSupport"]),
         .testTarget(
-            name: "IntegrationTests", dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"]),
+            name: "IntegrationTests",
+            dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"]),
     ]
 )

@@ -17,6 +17,7 @@ let package = Package(
         .executableTarget(name: "webhooks", dependencies: [warren, "LocalServer"], path: "Webhooks"),
 
         .target(name: "LocalServer", path: "Support/LocalServer"),
-        .systemLibrary(name: "CSTB", path: "Support/CSTB", pkgConfig: "stb", providers: [.apt(["libstb-dev"])]),
+        .systemLibrary(
+            name: "CSTB", path: "Support/CSTB", pkgConfig: "stb", providers: [.apt(["libstb-dev"])]),
     ]
 )

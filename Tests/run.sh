@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, starts a private RabbitMQ on loopback, and runs every test.
 #
-#   Tests/run.sh [--long] [ARGUMENTS FOR swift test]
+#   Tests/run.sh [--long | --build-only] [ARGUMENTS FOR swift test]
 #
 # --long adds the slow checks. RABBITMQ_PREFIX names a conda environment whose RabbitMQ to use.
 set -euo pipefail
@@ -12,8 +12,11 @@ if [ "${1:-}" = --long ]; then
     shift
 fi
 
-deploy/local/setup.sh amqp-tools openssl ca-certificates
-swift build --build-tests -Xswiftc -warnings-as-errors -Xcc -Werror
+deploy/local/setup.sh amqp-tools openssl ca-certificates libstb-dev python3-pika
+strictly=(-Xswiftc -warnings-as-errors -Xcc -Werror)
+swift build --build-tests "${strictly[@]}"
+swift build --package-path Examples -Xswiftc -warnings-as-errors
+[ "${1:-}" != --build-only ] || exit 0
 
 WARREN_TEST_BROKER=$(mktemp -d "${TMPDIR:-/tmp}/warren-tests.XXXXXX")
 export WARREN_TEST_BROKER
@@ -28,7 +31,8 @@ deploy/local/broker.sh start "$WARREN_TEST_BROKER" >/dev/null
 
 log=$WARREN_TEST_BROKER/tests.log
 # The limit only turns a hang into a failure. The lines left out say that a test has started.
-timeout --foreground 40m swift test --skip-build --no-parallel "$@" 2>&1 | tee "$log" | grep --line-buffered -v '^◇'
+timeout --foreground 60m swift test --skip-build --ignore-lock --no-parallel "$@" 2>&1 |
+    tee "$log" | grep --line-buffered -v '^◇'
 if [ $# = 0 ] && ! grep -q 'Suite OnRabbitMQ passed' "$log"; then
     echo "run.sh: the tests that need RabbitMQ did not run" >&2
     exit 1

@@ -4,7 +4,9 @@ extension Picture {
         let newWidth = min(max(newWidth, 1), width)
         let newHeight = max(height * newWidth / width, 1)
         return Picture(width: newWidth, height: newHeight) { x, y in
-            mean(x * width / newWidth..<(x + 1) * width / newWidth, y * height / newHeight..<(y + 1) * height / newHeight)
+            mean(
+                x * width / newWidth..<(x + 1) * width / newWidth,
+                y * height / newHeight..<(y + 1) * height / newHeight)
         }
     }
 

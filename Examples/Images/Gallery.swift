@@ -24,11 +24,15 @@ enum Gallery {
 extension Picture {
     /// Rows of houses that grow towards the viewer.
     fileprivate static func town(on ground: Colour) -> Picture {
-        let walls: [Colour] = [[238, 222, 190], [214, 120, 96], [240, 196, 92], [226, 232, 238], [150, 182, 200]]
+        let walls: [Colour] = [
+            [238, 222, 190], [214, 120, 96], [240, 196, 92], [226, 232, 238], [150, 182, 200],
+        ]
         var town = Picture(width: 720, height: 480) { _, _ in ground }
         func paint(x: Int, y: Int, width: Int, height: Int, _ colour: Colour) {
             for row in (y..<y + height).clamped(to: 0..<town.height) {
-                for column in (x..<x + width).clamped(to: 0..<town.width) { town.pixels[row * town.width + column] = colour }
+                for column in (x..<x + width).clamped(to: 0..<town.width) {
+                    town.pixels[row * town.width + column] = colour
+                }
             }
         }
         var street = 20
@@ -37,12 +41,18 @@ extension Picture {
             for (number, x) in stride(from: -unit * unit, to: town.width, by: unit * 7).enumerated() {
                 let floors = 1 + (number * number + unit) % 3 % 2
                 let top = street - (floors * 2 + 1) * unit
-                paint(x: x, y: top, width: unit * 5, height: street - top, walls[(number * 3 + unit) % walls.count])
+                paint(
+                    x: x, y: top, width: unit * 5, height: street - top,
+                    walls[(number * 3 + unit) % walls.count])
                 for step in 0..<unit * 2 {
-                    paint(x: x + step - 2, y: top - step, width: unit * 5 + 4 - step * 2, height: 1, [150, 62, 50])
+                    paint(
+                        x: x + step - 2, y: top - step, width: unit * 5 + 4 - step * 2, height: 1,
+                        [150, 62, 50])
                 }
                 for window in 0..<floors * 2 {
-                    paint(x: x + (1 + window % 2 * 2) * unit, y: top + (1 + window / 2 * 2) * unit, width: unit, height: unit, [44, 58, 80])
+                    paint(
+                        x: x + (1 + window % 2 * 2) * unit, y: top + (1 + window / 2 * 2) * unit, width: unit,
+                        height: unit, [44, 58, 80])
                 }
                 paint(x: x, y: street + unit, width: unit * 3, height: 1 + unit / 6, [240, 240, 240])
             }

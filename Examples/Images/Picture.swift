@@ -23,7 +23,8 @@ struct Picture: Sendable {
     init(decoding data: Data) throws {
         var (width, height): (Int32, Int32) = (0, 0)
         let (bytes, size) = ([UInt8](data), Int32(clamping: data.count))
-        guard stbi_info_from_memory(bytes, size, &width, &height, nil) == 1, Int(width) * Int(height) <= 50_000_000,
+        guard stbi_info_from_memory(bytes, size, &width, &height, nil) == 1,
+            Int(width) * Int(height) <= 50_000_000,
             let rgb = stbi_load_from_memory(bytes, size, &width, &height, nil, 3)
         else { throw JobError.fail("the file is not a picture of up to 50 megapixels") }
         defer { stbi_image_free(rgb) }
@@ -43,8 +44,11 @@ struct Picture: Sendable {
         let rgb = pixels.flatMap { [$0.x, $0.y, $0.z].map { UInt8(min(max($0, 0), 255)) } }
         let (width, height) = (Int32(width), Int32(height))
         // The library passes `file` back to `append`, before it returns.
-        let append: @convention(c) (UnsafeMutableRawPointer?, UnsafeMutableRawPointer?, Int32) -> Void = { file, bytes, count in
-            if let bytes { file?.assumingMemoryBound(to: Data.self).pointee += Data(bytes: bytes, count: Int(count)) }
+        let append: @convention(c) (UnsafeMutableRawPointer?, UnsafeMutableRawPointer?, Int32) -> Void = {
+            file, bytes, count in
+            if let bytes {
+                file?.assumingMemoryBound(to: Data.self).pointee += Data(bytes: bytes, count: Int(count))
+            }
         }
         var file = Data()
         withUnsafeMutablePointer(to: &file) { file in

@@ -58,7 +58,9 @@ let sums = [Sum(2, 3), Sum(5, 3), Sum(99, 99)]
 let group = GroupOperation(sums)
 queue.addOperation(group)
 try await group.value
-print("\(group.progress.completedUnitCount) of \(group.progress.totalUnitCount) sums:", try sums.compactMap { try $0.result?.get() })
+print(
+    "\(group.progress.completedUnitCount) of \(group.progress.totalUnitCount) sums:",
+    try sums.compactMap { try $0.result?.get() })
 
 // Cancelling the task that awaits an operation reaches the code inside it.
 let nap = TaskOperation { try await Task.sleep(for: .seconds(3600)) }

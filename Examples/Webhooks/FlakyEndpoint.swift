@@ -17,7 +17,9 @@ enum FlakyEndpoint {
             case "/gone": return .init(410)
             case "/broken" where calls["/mend"] == nil: return .init(503)
             default:
-                if let key = request.headers["idempotency-key"], !received.contains(key) { received.append(key) }
+                if let key = request.headers["idempotency-key"], !received.contains(key) {
+                    received.append(key)
+                }
                 // This one does the work and then loses its answer, so the sender must try again.
                 return .init(request.path == "/forgetful" && call == 1 ? 504 : 200)
             }

@@ -53,12 +53,15 @@ func work() async throws {
 let endpoint = try FlakyEndpoint.start()
 let publisher = Publisher(try .fromEnvironment())
 for name in ["steady", "shaky", "throttled", "forgetful", "gone", "broken"] {
-    try await publisher.publish(Webhook(url: endpoint.appending(path: name), event: "order.paid"), to: "webhooks", id: name)
+    try await publisher.publish(
+        Webhook(url: endpoint.appending(path: name), event: "order.paid"), to: "webhooks", id: name)
 }
 try await work()
 
 let deadLetters = DeadLetters(of: "webhooks", try .fromEnvironment())
-for letter in try await deadLetters.list() { print("dead letter \(letter.message.id ?? ""): \(letter.error)") }
+for letter in try await deadLetters.list() {
+    print("dead letter \(letter.message.id ?? ""): \(letter.error)")
+}
 _ = try await URLSession.shared.data(from: endpoint.appending(path: "mend"))
 print("the endpoint is mended; replayed", try await deadLetters.replay())
 try await work()

@@ -45,7 +45,9 @@ private protocol Chained {
     var predecessor: Operation { get }
 }
 
-private final class ChainStep<Input: Sendable, Success: Sendable>: AsyncOperation<Success>, Chained, @unchecked Sendable {
+private final class ChainStep<Input: Sendable, Success: Sendable>: AsyncOperation<Success>, Chained,
+    @unchecked Sendable
+{
     typealias Body = @Sendable (_ step: AsyncOperation<Success>, Input) throws -> Void
 
     private let source: AsyncOperation<Input>

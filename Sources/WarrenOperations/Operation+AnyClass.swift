@@ -27,7 +27,9 @@ extension Operation {
 
     /// How far the operation says that it has come, from 0 to 1, if it says.
     package var reportedFraction: Double? {
-        if let operation = self as? any AnyAsyncOperation { return operation.progressIfUsed?.fraction.asFraction }
+        if let operation = self as? any AnyAsyncOperation {
+            return operation.progressIfUsed?.fraction.asFraction
+        }
         return (self as? any ProgressReporting)?.progress.fractionCompleted.asFraction
     }
 

@@ -27,7 +27,10 @@ public final class ManualClock: Sendable {
     }
 
     private static func takeAlarm(until end: Duration, from state: inout State) -> (@Sendable () -> Void)? {
-        guard let (number, alarm) = state.alarms.min(by: { ($0.value.time, $0.key) < ($1.value.time, $1.key) }), alarm.time <= end else {
+        guard
+            let (number, alarm) = state.alarms.min(by: { ($0.value.time, $0.key) < ($1.value.time, $1.key) }),
+            alarm.time <= end
+        else {
             state.uptime = max(state.uptime, end)
             return nil
         }

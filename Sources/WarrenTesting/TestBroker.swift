@@ -55,7 +55,9 @@ public final class TestBroker: Sendable {
         try ending.withLock { $0 }?.get()
         let value = try await body()
         worker.stopNow()
-        try await wait(for: "the worker to stop; a job ignores cancellation") { ending.withLock { $0 != nil } }
+        try await wait(for: "the worker to stop; a job ignores cancellation") {
+            ending.withLock { $0 != nil }
+        }
         try ending.withLock { $0 }?.get()
         return value
     }
@@ -70,7 +72,9 @@ public final class TestBroker: Sendable {
     @discardableResult
     public func run(_ message: Message, in queue: String) async throws -> JobResult {
         let serving = workers.withLock { $0 }.filter { $0.status.queues.contains { $0.name == queue } }
-        guard !serving.isEmpty else { throw WarrenError(.notFound, "no running worker has the queue '\(queue)'") }
+        guard !serving.isEmpty else {
+            throw WarrenError(.notFound, "no running worker has the queue '\(queue)'")
+        }
         var message = message
         let id = message.id ?? UUID().uuidString
         message.id = id
@@ -78,7 +82,9 @@ public final class TestBroker: Sendable {
         let result = Locked<JobResult?>(nil)
         let listeners = serving.map { worker in
             Task { [events = worker.events()] in
-                let event = await events.first { $0.kind == .jobSettled && $0.queue == queue && $0.jobID == id }
+                let event = await events.first {
+                    $0.kind == .jobSettled && $0.queue == queue && $0.jobID == id
+                }
                 if let ending = event.flatMap(JobResult.init) { result.withLock { $0 = $0 ?? ending } }
             }
         }
@@ -112,7 +118,9 @@ public final class TestBroker: Sendable {
 
     /// Every job of one type that a `Publisher` has sent to `queue`, decoded as a worker would.
     public func published<Payload: Job>(_ type: Payload.Type, to queue: String) throws -> [Payload] {
-        try published(to: queue).filter { $0.name == Payload.name }.map { try JobCoding.decode(type, from: $0.body) }
+        try published(to: queue).filter { $0.name == Payload.name }.map {
+            try JobCoding.decode(type, from: $0.body)
+        }
     }
 
     /// The dead letters of `queue`, oldest first.

@@ -23,7 +23,8 @@ import WarrenTesting
             channel = try await connection.openChannel { [deliveries, fates, notices] event in
                 switch event {
                 case .deliveries(let more): deliveries.update { $0 += more }
-                case .receipts(let receipts): fates.update { for receipt in receipts { $0[receipt.token] = receipt.fate } }
+                case .receipts(let receipts):
+                    fates.update { for receipt in receipts { $0[receipt.token] = receipt.fate } }
                 case .consumerCancelled(let consumer): notices.append("cancelled \(consumer)")
                 case .closed(let error): notices.append("closed \(error.kind)")
                 }
@@ -33,13 +34,24 @@ import WarrenTesting
 
         var bodies: [String] { deliveries.value.map(\.envelope.text) }
 
-        func send(_ requests: Request...) async throws { for request in requests { try await channel.request(request) } }
-        func ready(_ queue: String) async throws -> Int { try await channel.request(.inspectQueue(queue)).ready }
+        func send(_ requests: Request...) async throws {
+            for request in requests { try await channel.request(request) }
+        }
+        func ready(_ queue: String) async throws -> Int {
+            try await channel.request(.inspectQueue(queue)).ready
+        }
 
         @discardableResult
-        func publish(_ bodies: String..., to key: String, via exchange: String = "", headers: FieldTable = [:]) async throws -> [Receipt.Fate?] {
+        func publish(
+            _ bodies: String..., to key: String, via exchange: String = "", headers: FieldTable = [:]
+        ) async throws -> [Receipt.Fate?] {
             fates.update { $0 = [:] }
-            channel.publish(bodies.enumerated().map { Publication(token: $0, exchange: exchange, routingKey: key, envelope: Envelope($1) { $0.headers = headers }) })
+            channel.publish(
+                bodies.enumerated().map {
+                    Publication(
+                        token: $0, exchange: exchange, routingKey: key,
+                        envelope: Envelope($1) { $0.headers = headers })
+                })
             try await eventually { fates.value.count == bodies.count || !notices.value.isEmpty }
             return bodies.indices.map { fates.value[$0] }
         }
@@ -49,18 +61,27 @@ import WarrenTesting
     let quorum: FieldTable = ["x-queue-type": .string("quorum")]
 
     private func check(on broker: String, _ body: (Client, Client) async throws -> Void) async throws {
-        let transport: any Transport = broker == "memory" ? MemoryTransport(clock: SystemTime()) : AMQPTransport(try BrokerAddress(url: Rabbit.url))
+        let transport: any Transport =
+            broker == "memory"
+            ? MemoryTransport(clock: SystemTime()) : AMQPTransport(try BrokerAddress(url: Rabbit.url))
         let clients = [try await Client(transport), try await Client(transport), try await Client(transport)]
         try await body(clients[0], clients[1])
         for client in clients.prefix(2) { await client.connection.close(timeout: .seconds(5)) }
-        try await clients[2].send(.deleteQueue(queue), .deleteQueue(queue + "2"))
+        // An exclusive queue stays locked for a moment after its connection has closed.
+        for name in [queue, queue + "2"] {
+            try await eventually {
+                (try? await clients[2].connection.openChannel { _ in }.request(.deleteQueue(name))) != nil
+            }
+        }
         await clients[2].connection.close(timeout: .seconds(5))
     }
 
     @Test(arguments: brokers) func aPublishIsStoredUnroutableOrRefused(broker: String) async throws {
         try await check(on: broker) { client, _ in
             #expect(try await client.publish("a", to: queue) == [.unroutable])
-            try await client.send(.declareQueue(queue, arguments: ["x-max-length": .int(1), "x-overflow": .string("reject-publish")]))
+            try await client.send(
+                .declareQueue(
+                    queue, arguments: ["x-max-length": .int(1), "x-overflow": .string("reject-publish")]))
             #expect(try await client.publish("a", "b", to: queue) == [.stored, .refused])
             #expect(try await client.publish("a", to: queue, via: "no-such-exchange") == [nil])
             #expect(client.notices.value == ["closed notFound"])
@@ -95,7 +116,9 @@ import WarrenTesting
             first.channel.ack(2)
             await #expect(throws: TransportError.self) { try await first.ready(queue) }
             try await eventually(is: 1) { try await second.ready(queue) }
-            guard case .message(let delivery) = try await second.channel.request(.get(queue: queue)) else { throw Oops() }
+            guard case .message(let delivery) = try await second.channel.request(.get(queue: queue)) else {
+                throw Oops()
+            }
             #expect(delivery.envelope.headers["x-delivery-count"]?.int == 2)
             guard case .done = try await second.channel.request(.get(queue: queue)) else { throw Oops() }
         }
@@ -103,9 +126,13 @@ import WarrenTesting
 
     @Test(arguments: brokers) func aRefusedRequestClosesOnlyItsChannel(broker: String) async throws {
         try await check(on: broker) { first, second in
-            #expect(await #expect(throws: TransportError.self) { try await first.ready(queue) }?.kind == .notFound)
+            #expect(
+                await #expect(throws: TransportError.self) { try await first.ready(queue) }?.kind == .notFound
+            )
             try await first.connection.openChannel { _ in }.request(.declareQueue(queue, arguments: quorum))
-            let error = await #expect(throws: TransportError.self) { try await second.send(.declareQueue(queue, arguments: [:])) }
+            let error = await #expect(throws: TransportError.self) {
+                try await second.send(.declareQueue(queue, arguments: [:]))
+            }
             #expect(error?.kind == .conflict && error?.description.contains("inequivalent") == true)
             #expect(first.notices.value + second.notices.value == ["closed notFound", "closed conflict"])
         }
@@ -119,12 +146,20 @@ import WarrenTesting
         }
     }
 
-    @Test(arguments: brokers) func anExclusiveQueueIsLockedAndGoesWithItsConnection(broker: String) async throws {
+    @Test(arguments: brokers) func anExclusiveQueueIsLockedAndGoesWithItsConnection(broker: String)
+        async throws
+    {
         try await check(on: broker) { first, second in
             try await first.send(.declareExclusiveQueue(queue, arguments: [:]))
-            #expect(await #expect(throws: TransportError.self) { try await second.send(.declareExclusiveQueue(queue, arguments: [:])) }?.kind == .conflict)
+            #expect(
+                await #expect(throws: TransportError.self) {
+                    try await second.send(.declareExclusiveQueue(queue, arguments: [:]))
+                }?.kind == .conflict)
             await first.connection.close(timeout: .seconds(5))
-            try await eventually { (try? await second.connection.openChannel { _ in }.request(.declareExclusiveQueue(queue, arguments: [:]))) != nil }
+            try await eventually {
+                (try? await second.connection.openChannel { _ in }.request(
+                    .declareExclusiveQueue(queue, arguments: [:]))) != nil
+            }
         }
     }
 
@@ -132,10 +167,16 @@ import WarrenTesting
         try await check(on: broker) { client, _ in
             let waiting = queue + "2"
             try await client.send(
-                .declareQueue(queue, arguments: [:]), .bind(queue: queue, exchange: "amq.topic", key: "a.*.#", arguments: [:]),
-                .declareQueue(waiting, arguments: ["x-message-ttl": .int(20), "x-dead-letter-exchange": .string("amq.topic")]),
-                .declareExchange("contract", kind: "headers", arguments: ["alternate-exchange": .string("amq.topic")]),
-                .bind(queue: waiting, exchange: "contract", key: "", arguments: ["x-match": .string("all"), "wait": .bool(true)]))
+                .declareQueue(queue, arguments: [:]),
+                .bind(queue: queue, exchange: "amq.topic", key: "a.*.#", arguments: [:]),
+                .declareQueue(
+                    waiting,
+                    arguments: ["x-message-ttl": .int(20), "x-dead-letter-exchange": .string("amq.topic")]),
+                .declareExchange(
+                    "contract", kind: "headers", arguments: ["alternate-exchange": .string("amq.topic")]),
+                .bind(
+                    queue: waiting, exchange: "contract", key: "",
+                    arguments: ["x-match": .string("all"), "wait": .bool(true)]))
             #expect(try await client.publish("no", to: "a", via: "contract") == [.unroutable])
             try await client.publish("now", to: "a.b", via: "contract")
             try await client.publish("later", to: "a.b.c.d", via: "contract", headers: ["wait": .bool(true)])

@@ -37,10 +37,13 @@ struct QueueOrderTests {
 
     @Test(arguments: [1, 3]) func slowRequestsRunExactlyAsManyAtATimeAsTheLimit(limit: Int) async throws {
         let (overlap, pending) = (Overlap(), Shared<[Finish<Void>]>([]))
-        makeQueue(limit: limit).add((0..<10).map { _ in CallbackOperation<Void> { finish in
-            overlap.enter()
-            pending.append(finish)
-        } })
+        makeQueue(limit: limit).add(
+            (0..<10).map { _ in
+                CallbackOperation<Void> { finish in
+                    overlap.enter()
+                    pending.append(finish)
+                }
+            })
         for left in (1...10).reversed() {
             try await eventually(is: min(limit, left)) { pending.value.count }
             overlap.leave()
@@ -53,7 +56,9 @@ struct QueueOrderTests {
         final class Sum: AsyncOperation<Int>, @unchecked Sendable {
             let terms: (Int, Int)
             init(_ terms: (Int, Int)) { self.terms = terms }
-            override func main() { DispatchQueue.global().async { self.finish(returning: self.terms.0 + self.terms.1) } }
+            override func main() {
+                DispatchQueue.global().async { self.finish(returning: self.terms.0 + self.terms.1) }
+            }
         }
         let (queue, sums) = (makeQueue(limit: 2), Shared<[Int?]>(Array(repeating: nil, count: 5)))
         for (index, terms) in [(2, 3), (5, 3), (1, 7), (12, 34), (99, 99)].enumerated() {
@@ -107,14 +112,19 @@ struct QueueOrderTests {
         try await eventually(is: 3) { pending.value.count }
     }
 
-    @Test(arguments: [true, false]) func aClosureThatCapturesItsOperationIsNoCycle(isCancelled: Bool) async throws {
+    @Test(arguments: [true, false]) func aClosureThatCapturesItsOperationIsNoCycle(isCancelled: Bool)
+        async throws
+    {
         final class Holder: @unchecked Sendable { var operations: [Operation] = [] }
         weak var survivor: Holder?
         do {
             let holder = Holder()
             survivor = holder
             let first = TaskOperation { holder.operations.count }
-            holder.operations = [first, first.then { $0 + holder.operations.count }, CallbackOperation { $0(returning: holder.operations.count) }]
+            holder.operations = [
+                first, first.then { $0 + holder.operations.count },
+                CallbackOperation { $0(returning: holder.operations.count) },
+            ]
             if isCancelled { for operation in holder.operations { operation.cancel() } }
             OperationQueue().add(holder.operations)
         }
@@ -129,7 +139,9 @@ struct ChainTests {
             runs.update { $0 += 1 }
             return "image"
         }
-        let filtered = download.then { "resized \($0)" }.then(operation: { text in CallbackOperation { $0(returning: "filtered \(text)") } })
+        let filtered = download.then { "resized \($0)" }.then(operation: { text in
+            CallbackOperation { $0(returning: "filtered \(text)") }
+        })
         let size = download.then { $0.count }
         let queue = makeQueue(limit: 1)
         queue.addChain(filtered)
@@ -139,7 +151,9 @@ struct ChainTests {
     }
 
     @Test func aFailureTravelsDownAndSkipsTheRest() async throws {
-        let last = TaskOperation<Int> { throw Oops() }.then { _ in Issue.record("ran") }.then { _ in Issue.record("ran") }
+        let last = TaskOperation<Int> { throw Oops() }.then { _ in Issue.record("ran") }.then { _ in
+            Issue.record("ran")
+        }
         OperationQueue().addChain(last)
         await #expect(throws: Oops()) { try await last.value }
     }
@@ -210,7 +224,9 @@ struct GroupTests {
 }
 
 struct ProgressTests {
-    private func preload(_ operations: [Manual], seeing fractions: Shared<[Double]>) -> (OperationQueue, Progress, Operation) {
+    private func preload(_ operations: [Manual], seeing fractions: Shared<[Double]>) -> (
+        OperationQueue, Progress, Operation
+    ) {
         let (queue, progress) = (makeQueue(limit: 2), Progress.batch(operations))
         let completion = BlockOperation { fractions.append(progress.fractionCompleted) }
         for operation in operations { completion.addDependency(operation) }
@@ -241,7 +257,8 @@ struct ProgressTests {
         queue.cancelAllOperations()
         for preload in preloads[1...2] { preload.finish(returning: 0) }
         try await eventually { queue.operationCount == 0 }
-        #expect(preloads.map(\.runs.value) == [1, 1, 1, 0, 0, 0] && progress.isFinished && completion.isFinished)
+        #expect(
+            preloads.map(\.runs.value) == [1, 1, 1, 0, 0, 0] && progress.isFinished && completion.isFinished)
     }
 
     @Test func cancellingAProgressCancelsItsOperations() {

@@ -21,18 +21,30 @@ struct HookTests {
         }
         var story: [String] = []
         for await event in events where event.kind != .connected {
-            story.append([event.kind.description, event.attempt.map(String.init), event.outcome?.description, event.reason].compactMap { $0 }.joined(separator: " "))
+            story.append(
+                [
+                    event.kind.description, event.attempt.map(String.init), event.outcome?.description,
+                    event.reason,
+                ].compactMap { $0 }.joined(separator: " "))
         }
-        #expect(story == ["jobReceived 1", "jobStarted 1", "published", "confirmed", "jobSettled 1 retried oops", "jobReceived 2", "jobStarted 2", "jobSettled 2 succeeded"])
+        #expect(
+            story == [
+                "jobReceived 1", "jobStarted 1", "published", "confirmed", "jobSettled 1 retried oops",
+                "jobReceived 2", "jobStarted 2", "jobSettled 2 succeeded",
+            ])
     }
 
-    @Test(arguments: ["task", "callback", "blocking", "operation"]) func middlewareSurroundsEveryForm(form: String) async throws {
+    @Test(arguments: ["task", "callback", "blocking", "operation"]) func middlewareSurroundsEveryForm(
+        form: String
+    ) async throws {
         let lines = Shared<[String]>([])
         var settings = broker.workerSettings
         settings.middleware = [
             { _, next in
                 lines.append("outer")
-                do { try await Trace.$current.withValue("span") { try await next() } } catch { throw JobError.discard("saw \(error)") }
+                do { try await Trace.$current.withValue("span") { try await next() } } catch {
+                    throw JobError.discard("saw \(error)")
+                }
             },
             { _, next in
                 defer { lines.append("inner done") }
@@ -45,7 +57,9 @@ struct HookTests {
         }
         let handlers: [String: Handler<Charge>] = [
             "task": .task { _, _ in try work() }, "blocking": .blocking { _, _ in try work() },
-            "callback": .callback { _, _, finish in DispatchQueue.global().async { finish(with: Result(catching: work)) } },
+            "callback": .callback { _, _, finish in
+                DispatchQueue.global().async { finish(with: Result(catching: work)) }
+            },
             "operation": .operation { _, _ in TaskOperation { try work() } },
         ]
         let worker = Worker(settings)
@@ -70,9 +84,13 @@ struct HookTests {
         ]
         let publisher = Publisher(settings)
         let error = await #expect(throws: PublishError.self) {
-            try await Trace.$current.withValue("span") { try await publisher.publish(contentsOf: (0..<1000).map(Charge.init), to: "q") }
+            try await Trace.$current.withValue("span") {
+                try await publisher.publish(contentsOf: (0..<1000).map(Charge.init), to: "q")
+            }
         }
-        #expect(error?.confirmedCount == 500 && error?.description.contains("too dear") == true && confirmed.value == 500)
+        #expect(
+            error?.confirmedCount == 500 && error?.description.contains("too dear") == true
+                && confirmed.value == 500)
         #expect(try broker.published(Charge.self, to: "q").map(\.cents) == Array(0..<500))
         #expect(broker.published(to: "q").allSatisfy { $0.headers["via"] == "q span" })
     }
@@ -88,13 +106,16 @@ struct HookTests {
             throw Oops()
         }
         try await broker.running(worker) {
-            try await broker.run(Message(body: Data(), id: "42", headers: ["traceparent": HeaderValue(traceparent)]), in: "q")
+            try await broker.run(
+                Message(body: Data(), id: "42", headers: ["traceparent": HeaderValue(traceparent)]), in: "q")
             try await broker.advance(by: .seconds(60))
             try await DeadLetters(of: "q", broker.publisherSettings).replay()
             try await broker.settle()
         }
         #expect(seen.value == [traceparent, traceparent, traceparent])
-        #expect(logged.value.count == 3 && logged.value.allSatisfy { $0.contains(traceparent) && $0.contains("42") })
+        #expect(
+            logged.value.count == 3
+                && logged.value.allSatisfy { $0.contains(traceparent) && $0.contains("42") })
     }
 
     @Test func namesFromMessagesCannotGrowTheLabelsOrBreakTheFormat() async throws {
@@ -122,7 +143,11 @@ struct HookTests {
         broker.clock.advance(by: .seconds(7))
         try await broker.running(worker) { try await broker.settle() }
         let text = worker.metrics.prometheusText
-        #expect(text.contains("warren_job_wait_seconds_sum{queue=\"q\"} 7\n") && text.contains("warren_job_duration_seconds_sum{queue=\"q\"} 2\n"))
-        #expect(text.contains("duration_seconds_bucket{le=\"1\",queue=\"q\"} 0\n") && text.contains("duration_seconds_bucket{le=\"2.5\",queue=\"q\"} 1\n"))
+        #expect(
+            text.contains("warren_job_wait_seconds_sum{queue=\"q\"} 7\n")
+                && text.contains("warren_job_duration_seconds_sum{queue=\"q\"} 2\n"))
+        #expect(
+            text.contains("duration_seconds_bucket{le=\"1\",queue=\"q\"} 0\n")
+                && text.contains("duration_seconds_bucket{le=\"2.5\",queue=\"q\"} 1\n"))
     }
 }

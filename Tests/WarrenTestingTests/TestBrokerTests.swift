@@ -19,7 +19,11 @@ struct TestBrokerTests {
             if charge.cents < 0 { throw JobError.retry(after: .seconds(7), "negative") }
         }
         try await broker.running(worker) {
-            let results = [try await broker.run(Charge(cents: 1), in: "q"), try await broker.run(Charge(cents: 0), in: "q"), try await broker.run(Charge(cents: -1), in: "q")]
+            let results = [
+                try await broker.run(Charge(cents: 1), in: "q"),
+                try await broker.run(Charge(cents: 0), in: "q"),
+                try await broker.run(Charge(cents: -1), in: "q"),
+            ]
             #expect(results.map(\.outcome) == [.succeeded, .discarded, .retried])
             #expect(results.map(\.error) == [nil, "free", "negative"] && results[2].delay == .seconds(7))
             let undecodable = try await broker.run(Message(body: Data("{}".utf8)), in: "q")
@@ -31,7 +35,8 @@ struct TestBrokerTests {
     @Test func timePassesThroughEveryBackoffToADeadLetterThatCanBeReplayed() async throws {
         let worker = Worker(broker.workerSettings)
         let times = Shared<[TimeInterval]>([])
-        worker.queue("q").handle(Charge.self, retry: RetryPolicy(attempts: 4, backoff: .seconds(100))) { [broker] _, _ in
+        worker.queue("q").handle(Charge.self, retry: RetryPolicy(attempts: 4, backoff: .seconds(100))) {
+            [broker] _, _ in
             times.append(broker.clock.now.timeIntervalSince1970)
             throw Oops("declined")
         }
@@ -41,7 +46,9 @@ struct TestBrokerTests {
             #expect(times.value == [0])
             try await broker.advance(by: .seconds(86_400))
             let waits = zip(times.value.dropFirst(), times.value).map { $0 - $1 }
-            #expect(waits.count == 3 && zip(waits, [100.0, 200, 400]).allSatisfy { ($1...$1 * 1.26).contains($0) })
+            #expect(
+                waits.count == 3
+                    && zip(waits, [100.0, 200, 400]).allSatisfy { ($1...$1 * 1.26).contains($0) })
             #expect(broker.deadLetters(of: "q").map(\.error) == ["declined"])
             #expect(try broker.published(Charge.self, to: "q") == [Charge(cents: 1)])
 
@@ -53,7 +60,9 @@ struct TestBrokerTests {
 
     @Test func aJobDelayedByAYearRunsThenAndNotBefore() async throws {
         let (worker, publisher) = (Worker(broker.workerSettings), Publisher(broker.publisherSettings))
-        worker.queue("q").handle(Charge.self) { charge, _ in try await publisher.publish(charge, to: "receipts") }
+        worker.queue("q").handle(Charge.self) { charge, _ in
+            try await publisher.publish(charge, to: "receipts")
+        }
         try await publisher.publish(Charge(cents: 5), to: "q", when: .after(.seconds(365 * 86_400)))
         try await broker.running(worker) {
             try await broker.advance(by: .seconds(365 * 86_400) - .milliseconds(1))
@@ -92,9 +101,13 @@ struct TestBrokerTests {
         let (gate, overlap) = (Gate(), Overlap())
         worker.queue("q") { $0.concurrency = 1 }.handle(
             Charge.self,
-            with: .operation { _, _ in GroupOperation((0..<3).map { _ in TaskOperation { try await overlap.during { try await gate.wait() } } }) })
+            with: .operation { _, _ in
+                GroupOperation(
+                    (0..<3).map { _ in TaskOperation { try await overlap.during { try await gate.wait() } } })
+            })
         try await broker.running(worker) {
-            try await Publisher(broker.publisherSettings).publish(contentsOf: [Charge(cents: 1), Charge(cents: 2)], to: "q")
+            try await Publisher(broker.publisherSettings).publish(
+                contentsOf: [Charge(cents: 1), Charge(cents: 2)], to: "q")
             try await eventually(is: 3) { overlap.now }
             #expect(worker.status.queues[0].running == 1 && worker.status.queues[0].acks == 0)
             gate.open()

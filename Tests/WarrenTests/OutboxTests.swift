@@ -13,7 +13,8 @@ struct OutboxTests {
     private mutating func add(to queue: String = "q", declares: Bool = false, size: Int = 1) {
         count += 1
         let parcel = Parcel(
-            Envelope(body: Data(count: size)), to: queue, of: QueueLayout(name: queue, declares: declares), at: Date())
+            Envelope(body: Data(count: size)), to: queue, of: QueueLayout(name: queue, declares: declares),
+            at: Date())
         _ = outbox.add(parcel, deadline: .seconds(count)) { [answers, count] error in
             answers.update { $0[count, default: []].append(error) }
         }

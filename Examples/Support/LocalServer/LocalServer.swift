@@ -31,7 +31,9 @@ public enum LocalServer {
         var size = socklen_t(MemoryLayout<sockaddr_in>.size)
         // The socket calls take every kind of address as a `sockaddr` and its size.
         let isListening = withUnsafeMutableBytes(of: &address) { bytes in
-            guard let address = bytes.baseAddress?.assumingMemoryBound(to: sockaddr.self) else { return false }
+            guard let address = bytes.baseAddress?.assumingMemoryBound(to: sockaddr.self) else {
+                return false
+            }
             return bind(listener, address, size) == 0 && listen(listener, 64) == 0
                 && getsockname(listener, address, &size) == 0
         }
@@ -43,7 +45,9 @@ public enum LocalServer {
         Thread.detachNewThread {
             while case let number = accept(listener, nil, nil), number >= 0 {
                 let client = FileHandle(fileDescriptor: number, closeOnDealloc: true)
-                if let request = read(from: client) { try? client.write(contentsOf: bytes(of: answer(request))) }
+                if let request = read(from: client) {
+                    try? client.write(contentsOf: bytes(of: answer(request)))
+                }
             }
         }
         return url
@@ -56,17 +60,26 @@ public enum LocalServer {
             guard let gap = received.range(of: Data("\r\n\r\n".utf8)) else { continue }
             let lines = String(decoding: received[..<gap.lowerBound], as: UTF8.self).split(separator: "\r\n")
             var headers: [String: String] = [:]
-            for parts in lines.dropFirst().map({ $0.split(separator: ": ", maxSplits: 1) }) where parts.count == 2 {
+            for parts in lines.dropFirst().map({ $0.split(separator: ": ", maxSplits: 1) })
+            where parts.count == 2 {
                 headers[parts[0].lowercased()] = String(parts[1])
             }
-            guard received.count - gap.upperBound >= Int(headers["content-length"] ?? "") ?? 0 else { continue }
-            return lines.first?.split(separator: " ").dropFirst().first.map { Request(path: String($0), headers: headers) }
+            guard received.count - gap.upperBound >= Int(headers["content-length"] ?? "") ?? 0 else {
+                continue
+            }
+            return lines.first?.split(separator: " ").dropFirst().first.map {
+                Request(path: String($0), headers: headers)
+            }
         }
         return nil
     }
 
     private static func bytes(of response: Response) -> Data {
-        let lines = ["HTTP/1.1 \(response.status) -", "Connection: close", "Content-Length: \(response.body.count)"]
-        return Data((lines + response.headers.map { "\($0): \($1)" } + ["", ""]).joined(separator: "\r\n").utf8) + response.body
+        let lines = [
+            "HTTP/1.1 \(response.status) -", "Connection: close", "Content-Length: \(response.body.count)",
+        ]
+        return Data(
+            (lines + response.headers.map { "\($0): \($1)" } + ["", ""]).joined(separator: "\r\n").utf8)
+            + response.body
     }
 }

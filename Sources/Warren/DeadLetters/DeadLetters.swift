@@ -63,7 +63,9 @@ public struct DeadLetters: Sendable {
             var envelope = letter.message.envelope.copy(
                 id: letter.message.id ?? JobID.make(), record: JobRecord())
             envelope.restorePriority()
-            guard await batch.add(Parcel(envelope, to: layout.name, of: layout, at: settings.broker.clock.date)) else { break }
+            guard
+                await batch.add(Parcel(envelope, to: layout.name, of: layout, at: settings.broker.clock.date))
+            else { break }
         }
         do { try await batch.finish() } catch { return error }
         return nil

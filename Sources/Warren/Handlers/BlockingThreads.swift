@@ -67,7 +67,8 @@ extension AsyncOperation<Void> {
                 do { try body() } catch { self.finish(throwing: error) }
             }
         } catch {
-            context.log(.error, "Cannot start a thread for the job; lower the queue's limit", ["error": error.reason])
+            context.log(
+                .error, "Cannot start a thread for the job; lower the queue's limit", ["error": error.reason])
             finish(throwing: JobError.snooze(for: .seconds(5)))
         }
     }

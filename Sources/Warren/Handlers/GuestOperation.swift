@@ -36,7 +36,9 @@ struct GuestOperation: Sendable {
         if guest.isReady { return start() }
         if host.isCancelled { throw CancellationError() }
         DispatchQueue.global().asyncAfter(deadline: .after(interval)) {
-            host.onOwnThread(for: context) { try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50))) }
+            host.onOwnThread(for: context) {
+                try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50)))
+            }
         }
     }
 

@@ -38,11 +38,14 @@ public struct Handler<Input: Sendable>: Sendable {
     /// Runs a new `Operation` of any class, synchronous or not, once it is ready.
     ///
     /// Do not start it or add it to a queue. To report an error, it conforms to `FailableOperation`.
-    public static func operation(_ make: @escaping @Sendable (Input, JobContext) throws -> Operation) -> Handler {
+    public static func operation(_ make: @escaping @Sendable (Input, JobContext) throws -> Operation)
+        -> Handler
+    {
         Handler { decode in
             .work { work, context in
                 work.onOwnThread(for: context) {
-                    try GuestOperation(make(decode(context.message), context), host: work, context: context).begin()
+                    try GuestOperation(make(decode(context.message), context), host: work, context: context)
+                        .begin()
                 }
             }
         }
@@ -67,7 +70,9 @@ enum JobBody: Sendable {
         case .task(let body):
             job.run(task: { try await middleware[...].run(context) { try await body(context) } })
         case .work(let begin):
-            job.run(task: { try await middleware[...].run(context) { try await InnerWork { begin($0, context) }.run() } })
+            job.run(task: {
+                try await middleware[...].run(context) { try await InnerWork { begin($0, context) }.run() }
+            })
         }
     }
 }

@@ -1,11 +1,13 @@
 /// Code around every run of a job, inside the handler's task. It calls `next` once, and throws what that
 /// throws unless it means to change the outcome. Task-local values that it binds reach an `async` handler.
-public typealias JobMiddleware = @Sendable (_ context: JobContext, _ next: () async throws -> Void) async throws -> Void
+public typealias JobMiddleware =
+    @Sendable (_ context: JobContext, _ next: () async throws -> Void) async throws -> Void
 
 /// Code around every publish. It can change the message that it passes to `next`, which returns once the broker
 /// has confirmed it.
 public typealias PublishMiddleware =
-    @Sendable (_ message: Message, _ queue: String, _ next: (Message) async throws -> Void) async throws -> Void
+    @Sendable (_ message: Message, _ queue: String, _ next: (Message) async throws -> Void) async throws ->
+    Void
 
 extension ArraySlice<JobMiddleware> {
     /// The first is the outermost.

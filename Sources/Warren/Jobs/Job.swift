@@ -33,7 +33,9 @@ package enum JobCoding {
     }()
 
     /// A body that does not decode now never will, so the error rules out a retry.
-    package static func decode<Payload: Job>(_ type: Payload.Type, from body: Data) throws(JobError) -> Payload {
+    package static func decode<Payload: Job>(_ type: Payload.Type, from body: Data) throws(JobError)
+        -> Payload
+    {
         do {
             return try decoder.decode(type, from: body)
         } catch {

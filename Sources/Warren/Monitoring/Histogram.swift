@@ -2,7 +2,8 @@
 package struct Histogram: Equatable, Sendable {
     /// The buckets' upper bounds in seconds. One more bucket has none.
     package static let bounds: [Double] = [
-        0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 150, 300,
+        0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30,
+        60, 150, 300,
         900, 3600, 14_400, 86_400,
     ]
 

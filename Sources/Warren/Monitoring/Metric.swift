@@ -47,7 +47,8 @@ extension [Metric] {
                 values[series, default: 0] += sample.value
             }
             let lines = order.map { "\($0) \(Metric.text(of: values[$0] ?? 0))\n" }
-            return "# HELP \(metric.name) \(metric.help)\n# TYPE \(metric.name) \(metric.kind)\n" + lines.joined()
+            return "# HELP \(metric.name) \(metric.help)\n# TYPE \(metric.name) \(metric.kind)\n"
+                + lines.joined()
         }.joined()
     }
 }
@@ -56,7 +57,9 @@ extension Metric.Sample {
     fileprivate var series: String {
         let pairs = labels.sorted { $0.key < $1.key }.map { name, value in
             // `printable` leaves no newline, so only two characters still need the format's own escapes.
-            let escaped = value.printable.unicodeScalars.map { $0 == "\\" || $0 == "\"" ? "\\\($0)" : "\($0)" }
+            let escaped = value.printable.unicodeScalars.map {
+                $0 == "\\" || $0 == "\"" ? "\\\($0)" : "\($0)"
+            }
             return "\(name)=\"\(escaped.joined())\""
         }
         return pairs.isEmpty ? name : "\(name){\(pairs.joined(separator: ","))}"
@@ -69,15 +72,19 @@ extension Metric {
     }
 
     private init(_ name: String, _ kind: Kind, _ help: String, _ values: [([String: String], Int)]) {
-        self.init(name: name, help: help, kind: kind, samples: values.map { Sample(name: name, labels: $0, value: Double($1)) })
+        self.init(
+            name: name, help: help, kind: kind,
+            samples: values.map { Sample(name: name, labels: $0, value: Double($1)) })
     }
 
     private init(_ name: String, _ help: String, histograms: [(queue: String, Histogram)]) {
         let samples = histograms.flatMap { queue, histogram in
             var below = 0
-            let buckets = zip(Histogram.bounds.map(Self.text) + ["+Inf"], histogram.counts).map { bound, count in
+            let buckets = zip(Histogram.bounds.map(Self.text) + ["+Inf"], histogram.counts).map {
+                bound, count in
                 below += count
-                return Sample(name: name + "_bucket", labels: ["queue": queue, "le": bound], value: Double(below))
+                return Sample(
+                    name: name + "_bucket", labels: ["queue": queue, "le": bound], value: Double(below))
             }
             return buckets + [
                 Sample(name: name + "_sum", labels: ["queue": queue], value: histogram.sum),
@@ -88,36 +95,63 @@ extension Metric {
     }
 
     static func ofPublishing(_ totals: Totals, queues: [Totals.Queue]) -> [Metric] {
-        func each(_ value: (Totals.Queue) -> Int) -> [([String: String], Int)] { queues.map { (["queue": $0.name], value($0)) } }
+        func each(_ value: (Totals.Queue) -> Int) -> [([String: String], Int)] {
+            queues.map { (["queue": $0.name], value($0)) }
+        }
         return [
-            Metric("warren_publishes_total", .counter, "Publishes begun, a worker's retries and dead letters included.", each(\.publishes)),
-            Metric("warren_confirms_total", .counter, "Publishes that the broker confirmed.", each(\.confirms)),
-            Metric("warren_publish_failures_total", .counter, "Publishes that failed.", each(\.publishFailures)),
-            Metric("warren_reconnects_total", .counter, "Connections opened in place of lost ones.", each { _ in totals.reconnects }),
-            Metric("warren_connection_blocked", .gauge, "1 while a broker alarm blocks publishing.", each { _ in totals.isBlocked ? 1 : 0 }),
+            Metric(
+                "warren_publishes_total", .counter,
+                "Publishes begun, a worker's retries and dead letters included.", each(\.publishes)),
+            Metric(
+                "warren_confirms_total", .counter, "Publishes that the broker confirmed.", each(\.confirms)),
+            Metric(
+                "warren_publish_failures_total", .counter, "Publishes that failed.", each(\.publishFailures)),
+            Metric(
+                "warren_reconnects_total", .counter, "Connections opened in place of lost ones.",
+                each { _ in totals.reconnects }),
+            Metric(
+                "warren_connection_blocked", .gauge, "1 while a broker alarm blocks publishing.",
+                each { _ in totals.isBlocked ? 1 : 0 }),
         ]
     }
 
     static func ofWorker(_ totals: Totals, _ statuses: [QueueStatus]) -> [Metric] {
         let queues = statuses.map { totals[queue: $0.name] }
-        func each(_ value: (QueueStatus) -> Int) -> [([String: String], Int)] { statuses.map { (["queue": $0.name], value($0)) } }
+        func each(_ value: (QueueStatus) -> Int) -> [([String: String], Int)] {
+            statuses.map { (["queue": $0.name], value($0)) }
+        }
         let jobs = queues.flatMap { queue in
             queue.jobs.flatMap { label, counts in
-                JobOutcome.all.map { (["queue": queue.name, "job": label, "outcome": $0.description], counts[$0.index]) }
+                JobOutcome.all.map {
+                    (["queue": queue.name, "job": label, "outcome": $0.description], counts[$0.index])
+                }
             }
         }
         return [
             Metric("warren_deliveries_total", .counter, "Messages received.", each(\.deliveries)),
-            Metric("warren_redeliveries_total", .counter, "Messages received that a worker was given before.", each(\.redeliveries)),
+            Metric(
+                "warren_redeliveries_total", .counter, "Messages received that a worker was given before.",
+                each(\.redeliveries)),
             Metric("warren_acks_total", .counter, "Messages acknowledged.", each(\.acks)),
-            Metric("warren_jobs_total", .counter, "Deliveries that have been settled, by job and outcome.", jobs),
+            Metric(
+                "warren_jobs_total", .counter, "Deliveries that have been settled, by job and outcome.", jobs),
             Metric("warren_operations_running", .gauge, "Jobs running now.", each(\.running)),
-            Metric("warren_operations_stuck", .gauge, "Jobs that were cancelled and still run.", each(\.stuck)),
-            Metric("warren_prefetch_limit", .gauge, "The queue's maxConcurrentOperationCount.", each(\.limit)),
-            Metric("warren_consuming", .gauge, "1 while the queue is being consumed.", each { $0.isReady && !$0.isPaused ? 1 : 0 }),
-            Metric("warren_paused", .gauge, "1 while the queue is paused on purpose.", each { $0.isPaused ? 1 : 0 }),
-            Metric("warren_job_duration_seconds", "How long jobs ran.", histograms: queues.map { ($0.name, $0.durations) }),
-            Metric("warren_job_wait_seconds", "How long jobs were ready before they started.", histograms: queues.map { ($0.name, $0.waits) }),
+            Metric(
+                "warren_operations_stuck", .gauge, "Jobs that were cancelled and still run.", each(\.stuck)),
+            Metric(
+                "warren_prefetch_limit", .gauge, "The queue's maxConcurrentOperationCount.", each(\.limit)),
+            Metric(
+                "warren_consuming", .gauge, "1 while the queue is being consumed.",
+                each { $0.isReady && !$0.isPaused ? 1 : 0 }),
+            Metric(
+                "warren_paused", .gauge, "1 while the queue is paused on purpose.",
+                each { $0.isPaused ? 1 : 0 }),
+            Metric(
+                "warren_job_duration_seconds", "How long jobs ran.",
+                histograms: queues.map { ($0.name, $0.durations) }),
+            Metric(
+                "warren_job_wait_seconds", "How long jobs were ready before they started.",
+                histograms: queues.map { ($0.name, $0.waits) }),
         ] + ofPublishing(totals, queues: queues)
     }
 }

@@ -39,7 +39,8 @@ final class Monitor: Sendable {
     }
 
     func events() -> AsyncStream<Event> {
-        let (stream, continuation) = AsyncStream<Event>.makeStream(bufferingPolicy: .bufferingNewest(Self.backlog))
+        let (stream, continuation) = AsyncStream<Event>.makeStream(
+            bufferingPolicy: .bufferingNewest(Self.backlog))
         let number: Int? = state.withLock { state in
             guard !state.hasEnded else { return nil }
             state.lastListener += 1
@@ -51,7 +52,9 @@ final class Monitor: Sendable {
             return stream
         }
         // Cancellation calls this while it holds the listening task's own lock, which `yield` can wait for.
-        continuation.onTermination = { [state] _ in Task { _ = state.withLock { $0.listeners.removeValue(forKey: number) } } }
+        continuation.onTermination = { [state] _ in
+            Task { _ = state.withLock { $0.listeners.removeValue(forKey: number) } }
+        }
         return stream
     }
 

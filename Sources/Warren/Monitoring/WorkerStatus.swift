@@ -45,7 +45,9 @@ public struct QueueStatus: Sendable {
     public let requeued: Int
 
     init(_ totals: Totals.Queue) {
-        (name, deliveries, redeliveries, acks) = (totals.name, totals.deliveries, totals.redeliveries, totals.acks)
+        (name, deliveries, redeliveries, acks) = (
+            totals.name, totals.deliveries, totals.redeliveries, totals.acks
+        )
         (succeeded, retried, dead) = (totals.count(.succeeded), totals.count(.retried), totals.count(.dead))
         (discarded, requeued) = (totals.count(.discarded), totals.count(.requeued))
     }

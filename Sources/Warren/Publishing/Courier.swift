@@ -104,7 +104,8 @@ final class Courier: Sendable {
         }
         for ending in endings {
             let reason = ending.error?.description
-            monitor.emit(Event(reason == nil ? .confirmed : .publishFailed, queue: ending.queue, reason: reason))
+            monitor.emit(
+                Event(reason == nil ? .confirmed : .publishFailed, queue: ending.queue, reason: reason))
             ending.completion(ending.error)
         }
         return value

@@ -42,11 +42,13 @@ public final class Publisher: Sendable {
         do {
             try await settings.middleware[...].run(message, to: queue) { message in
                 id = message.id ?? id
-                try await courier.send(parcel(message, to: queue, when: when), timeout: settings.confirmTimeout)
+                try await courier.send(
+                    parcel(message, to: queue, when: when), timeout: settings.confirmTimeout)
                 isStored = true
             }
         } catch {
-            throw error as? PublishError ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
+            throw error as? PublishError
+                ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
         }
         return id
     }
@@ -124,7 +126,8 @@ public final class Publisher: Sendable {
     /// Middleware waits for its confirmation, so each message needs a task. This returns once the message
     /// has its place in the batch, which keeps the order and bounds the tasks.
     private func add(
-        _ message: Message, to batch: Batch, queue: String, when: StartTime, in group: inout DiscardingTaskGroup
+        _ message: Message, to batch: Batch, queue: String, when: StartTime,
+        in group: inout DiscardingTaskGroup
     ) async {
         let hasPlace = Watched(false, clock: settings.broker.clock)
         group.addTask { [self] in
@@ -137,7 +140,9 @@ public final class Publisher: Sendable {
                         answer.update { $0 = .some(error) }
                     }
                     hasPlace.update { $0 = true }
-                    guard isAdded, await answer.wait(until: { $0 != nil }) else { throw PublishError(Courier.cancelled) }
+                    guard isAdded, await answer.wait(until: { $0 != nil }) else {
+                        throw PublishError(Courier.cancelled)
+                    }
                     if let error = answer.read({ $0 ?? nil }) { throw error }
                 }
             } catch {

@@ -15,11 +15,15 @@ package struct Parcel: Sendable {
     private(set) var route: Route
     package private(set) var envelope: Envelope
 
-    init(_ envelope: Envelope, to queue: String, of layout: QueueLayout, at now: Date, after delay: Duration = .zero) {
+    init(
+        _ envelope: Envelope, to queue: String, of layout: QueueLayout, at now: Date,
+        after delay: Duration = .zero
+    ) {
         route = Route(layout: layout, queue: queue)
         self.envelope = envelope
         if queue != layout.dead {
-            self.envelope.headers.entries.append(.init(JobRecord.readyAtHeader, .int(now.millisecondsSince1970 + delay.milliseconds)))
+            self.envelope.headers.entries.append(
+                .init(JobRecord.readyAtHeader, .int(now.millisecondsSince1970 + delay.milliseconds)))
         }
         guard delay > .zero else { return }
         let levels = DelayChain.levels(for: delay)

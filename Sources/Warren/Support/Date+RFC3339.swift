@@ -18,7 +18,9 @@ extension Date {
         let fraction = (milliseconds % 1000 + 1000) % 1000
         var (seconds, parts) = ((milliseconds - fraction) / 1000, tm())
         gmtime_r(&seconds, &parts)
-        func pad(_ number: some BinaryInteger, to width: Int = 2) -> Substring { "000\(number)".suffix(width) }
+        func pad(_ number: some BinaryInteger, to width: Int = 2) -> Substring {
+            "000\(number)".suffix(width)
+        }
         return "\(pad(parts.tm_year + 1900, to: 4))-\(pad(parts.tm_mon + 1))-\(pad(parts.tm_mday))"
             + "T\(pad(parts.tm_hour)):\(pad(parts.tm_min)):\(pad(parts.tm_sec)).\(pad(fraction, to: 3))Z"
     }

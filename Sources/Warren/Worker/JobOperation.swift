@@ -52,7 +52,9 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     func event(_ kind: Event.Kind) -> Event {
         var event = Event(kind, queue: consumer.layout.name)
-        (event.jobID, event.jobName, event.attempt, event.isRedelivered) = (id, jobName, attempt, delivery.isRedelivered)
+        (event.jobID, event.jobName, event.attempt, event.isRedelivered) = (
+            id, jobName, attempt, delivery.isRedelivered
+        )
         return event
     }
 
@@ -90,7 +92,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
             }
             let outcome = Outcome(result, wasCancelled: isCancelled, timeoutPassed: passedTimeout)
             let policy = handler?.retry ?? consumer.settings.retry
-            consumer.finish(self, Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) })
+            consumer.finish(
+                self, Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) })
         }
     }
 
@@ -98,7 +101,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     private func wait(until start: Duration) -> Duration {
         let stamp = delivery.envelope.timestamp.map { Date(timeIntervalSince1970: Double($0)) }
         guard let readyAt = record.readyAt ?? stamp else { return start - receivedAt }
-        return .milliseconds(max(consumer.clock.date.millisecondsSince1970 - readyAt.millisecondsSince1970, 0))
+        return .milliseconds(
+            max(consumer.clock.date.millisecondsSince1970 - readyAt.millisecondsSince1970, 0))
     }
 
     override func cancel() {

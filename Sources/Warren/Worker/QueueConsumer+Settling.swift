@@ -82,7 +82,8 @@ extension QueueConsumer {
             break
         }
         return Parcel(
-            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, at: clock.date, after: disposition.delay ?? .zero)
+            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, at: clock.date,
+            after: disposition.delay ?? .zero)
     }
 
     private func report(_ job: JobOperation, _ disposition: Disposition) {
@@ -110,7 +111,9 @@ extension JobOperation {
     fileprivate func event(settledAs disposition: Disposition) -> Event {
         var event = event(.jobSettled)
         let (duration, knownName) = run.withLock { ($0.duration, $0.handler?.name) }
-        (event.duration, event.jobName, event.isNameKnown) = (duration, knownName ?? jobName, knownName != nil)
+        (event.duration, event.jobName, event.isNameKnown) = (
+            duration, knownName ?? jobName, knownName != nil
+        )
         (event.isAcked, event.delay) = (disposition != .requeue, disposition.delay)
         switch disposition {
         case .succeed: event.outcome = .succeeded

@@ -28,7 +28,9 @@ struct Slots<Job: Hashable> {
     /// Whether nothing is held and nothing can arrive.
     var isDrained: Bool { window.committed == 0 }
     /// Whether the broker's prefetch is what it should be.
-    var isSteady: Bool { window.isOpen && window.isSettled && holds == 0 && (isPaused || window.committed >= limit) }
+    var isSteady: Bool {
+        window.isOpen && window.isSettled && holds == 0 && (isPaused || window.committed >= limit)
+    }
     var heldCount: Int { jobs.count }
     var held: [Job] { Array(jobs.keys) }
     var waiting: [Job] { jobs.filter { $0.value.phase == .waiting }.map(\.key) }

@@ -136,7 +136,8 @@ public final class Worker: Sendable {
     }
 
     private func live(_ consumers: [QueueConsumer]) async -> WarrenError? {
-        let link = Link(consumers: consumers, settings: settings, monitor: courier.monitor, summons: summons) { self.stop() }
+        let link = Link(consumers: consumers, settings: settings, monitor: courier.monitor, summons: summons)
+        { self.stop() }
         let linking = Task {
             do throws(WarrenError) { try await link.run() } catch { advance(to: .stopping, failure: error) }
         }

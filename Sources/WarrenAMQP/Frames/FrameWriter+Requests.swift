@@ -66,7 +66,9 @@ extension FrameWriter {
     }
 
     /// Without arguments, the declare is passive.
-    private func declareQueue(_ name: String, arguments: FieldTable?, isExclusive: Bool = false, on channel: UInt16)
+    private func declareQueue(
+        _ name: String, arguments: FieldTable?, isExclusive: Bool = false, on channel: UInt16
+    )
         throws(TransportError)
     {
         var fields = amqp_queue_declare_t()

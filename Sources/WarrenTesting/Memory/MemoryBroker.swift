@@ -6,7 +6,10 @@ final class MemoryBroker {
     private(set) var queues: [String: MemoryQueue] = [:]
     /// What publishers have sent, by routing key.
     private(set) var published: [String: [Envelope]] = [:]
-    private var exchanges = Dictionary(uniqueKeysWithValues: ["direct", "fanout", "topic", "headers"].map { ("amq.\($0)", MemoryExchange(kind: $0)) })
+    private var exchanges = Dictionary(
+        uniqueKeysWithValues: ["direct", "fanout", "topic", "headers"].map {
+            ("amq.\($0)", MemoryExchange(kind: $0))
+        })
     private var callbacks: [@Sendable () -> Void] = []
     private var unacked = 0
     private let clock: any Timekeeper
@@ -34,7 +37,9 @@ final class MemoryBroker {
             while let message = queue.ready.first, message.expiry ?? .century <= now {
                 queue.ready.removeFirst()
                 guard let exchange = queue.arguments["x-dead-letter-exchange"]?.string else { continue }
-                _ = route(message.envelope, to: exchange, key: queue.arguments["x-dead-letter-routing-key"]?.string ?? message.routingKey)
+                _ = route(
+                    message.envelope, to: exchange,
+                    key: queue.arguments["x-dead-letter-routing-key"]?.string ?? message.routingKey)
             }
         }
         for queue in queues.values {
@@ -50,7 +55,8 @@ final class MemoryBroker {
     func publish(_ publications: [Publication], on channel: MemoryChannel) {
         for publication in publications where channel.closure == nil {
             guard publication.exchange.isEmpty || exchanges[publication.exchange] != nil else {
-                return close(channel, TransportError(.notFound, "NOT_FOUND - no exchange '\(publication.exchange)'"))
+                return close(
+                    channel, TransportError(.notFound, "NOT_FOUND - no exchange '\(publication.exchange)'"))
             }
             let fate = route(publication.envelope, to: publication.exchange, key: publication.routingKey)
             if fate == .stored, channel.connection.name.hasPrefix("warren publisher") {
@@ -61,7 +67,9 @@ final class MemoryBroker {
     }
 
     func settle(_ tag: UInt64, on channel: MemoryChannel, requeue: Bool) {
-        guard case (var message, let queue, let consumer)? = channel.unacked.removeValue(forKey: tag) else { return }
+        guard case (var message, let queue, let consumer)? = channel.unacked.removeValue(forKey: tag) else {
+            return
+        }
         unacked -= 1
         consumer?.room += 1
         message.returns += 1
@@ -93,26 +101,36 @@ final class MemoryBroker {
         case .declareQueue(let name, let arguments):
             return try declare(name, MemoryQueue(arguments: arguments, owner: nil), on: channel)
         case .declareExclusiveQueue(let name, let arguments):
-            return try declare(name, MemoryQueue(arguments: arguments, owner: channel.connection), on: channel)
+            return try declare(
+                name, MemoryQueue(arguments: arguments, owner: channel.connection), on: channel)
         case .inspectQueue(let name):
             let queue = try queue(name, on: channel)
             return .queue(ready: queue.ready.count, consumers: queue.consumers.count)
         case .deleteQueue(let name):
             delete(name)
         case .declareExchange(let name, let kind, let arguments):
-            exchanges[name] = exchanges[name] ?? MemoryExchange(kind: kind, alternate: arguments["alternate-exchange"]?.string)
+            exchanges[name] =
+                exchanges[name]
+                ?? MemoryExchange(kind: kind, alternate: arguments["alternate-exchange"]?.string)
         case .inspectExchange(let name):
-            guard exchanges[name] != nil else { throw TransportError(.notFound, "NOT_FOUND - no exchange '\(name)'") }
+            guard exchanges[name] != nil else {
+                throw TransportError(.notFound, "NOT_FOUND - no exchange '\(name)'")
+            }
         case .bind(let name, let exchange, let key, let arguments):
             _ = (try queue(name, on: channel), try perform(.inspectExchange(exchange), on: channel))
             let binding = MemoryExchange.Binding(queue: name, key: key, arguments: arguments)
-            if exchanges[exchange]?.bindings.contains(binding) == false { exchanges[exchange]?.bindings.append(binding) }
+            if exchanges[exchange]?.bindings.contains(binding) == false {
+                exchanges[exchange]?.bindings.append(binding)
+            }
         case .prefetch(let count):
             channel.prefetch = count == 0 ? .max : Int(count)
         case .consume(let name, let number):
-            try queue(name, on: channel).consumers.append(MemoryQueue.Consumer(number: number, channel: channel))
+            try queue(name, on: channel).consumers.append(
+                MemoryQueue.Consumer(number: number, channel: channel))
         case .cancel(let number):
-            for queue in queues.values { queue.consumers.removeAll { $0.channel === channel && $0.number == number } }
+            for queue in queues.values {
+                queue.consumers.removeAll { $0.channel === channel && $0.number == number }
+            }
         case .get(let name):
             guard let delivery = try queue(name, on: channel).take(on: channel, for: nil) else { break }
             unacked += 1
@@ -126,24 +144,31 @@ final class MemoryBroker {
     }
 
     private func queue(_ name: String, on channel: MemoryChannel) throws(TransportError) -> MemoryQueue {
-        guard let queue = queues[name] else { throw TransportError(.notFound, "NOT_FOUND - no queue '\(name)'") }
+        guard let queue = queues[name] else {
+            throw TransportError(.notFound, "NOT_FOUND - no queue '\(name)'")
+        }
         guard queue.owner == nil || queue.owner === channel.connection else {
             throw TransportError(.conflict, "RESOURCE_LOCKED - '\(name)' belongs to another connection")
         }
         return queue
     }
 
-    private func declare(_ name: String, _ new: MemoryQueue, on channel: MemoryChannel) throws(TransportError) -> Reply {
+    private func declare(_ name: String, _ new: MemoryQueue, on channel: MemoryChannel) throws(TransportError)
+        -> Reply
+    {
         queues[name] = queues[name] ?? new
         guard try Set(queue(name, on: channel).arguments.entries) == Set(new.arguments.entries) else {
-            throw TransportError(.conflict, "PRECONDITION_FAILED - inequivalent arguments for queue '\(name)'")
+            throw TransportError(
+                .conflict, "PRECONDITION_FAILED - inequivalent arguments for queue '\(name)'")
         }
         return try perform(.inspectQueue(name), on: channel)
     }
 
     private func delete(_ name: String) {
         for consumer in queues.removeValue(forKey: name)?.consumers ?? [] {
-            later { [channel = consumer.channel, number = consumer.number] in channel.onEvent(.consumerCancelled(number)) }
+            later { [channel = consumer.channel, number = consumer.number] in
+                channel.onEvent(.consumerCancelled(number))
+            }
         }
         for exchange in exchanges.keys { exchanges[exchange]?.bindings.removeAll { $0.queue == name } }
     }

@@ -35,7 +35,10 @@ final class MemoryQueue {
             if arguments["x-overflow"] == .string("reject-publish") { return false }
             ready = ready.dropFirst()
         }
-        ready.append(Stored(envelope: envelope, routingKey: routingKey, expiry: arguments["x-message-ttl"]?.int.map { now + .milliseconds($0) }))
+        ready.append(
+            Stored(
+                envelope: envelope, routingKey: routingKey,
+                expiry: arguments["x-message-ttl"]?.int.map { now + .milliseconds($0) }))
         return true
     }
 
@@ -49,7 +52,9 @@ final class MemoryQueue {
         if message.returns > 0, arguments["x-queue-type"] == .string("quorum") {
             envelope.headers["x-delivery-count"] = .int(message.returns)
         }
-        return Delivery(tag: channel.lastTag, consumer: consumer?.number ?? 0, isRedelivered: message.returns > 0, envelope: envelope)
+        return Delivery(
+            tag: channel.lastTag, consumer: consumer?.number ?? 0, isRedelivered: message.returns > 0,
+            envelope: envelope)
     }
 
     func deliverNext() -> (MemoryChannel, Delivery)? {
@@ -76,7 +81,10 @@ struct MemoryExchange {
             switch kind {
             case "direct": binding.key == routingKey
             case "topic": Self.matches(Self.words(binding.key), Self.words(routingKey))
-            case "headers": binding.arguments.entries.allSatisfy { $0.name.hasPrefix("x-") || envelope.headers[$0.name] == $0.value }
+            case "headers":
+                binding.arguments.entries.allSatisfy {
+                    $0.name.hasPrefix("x-") || envelope.headers[$0.name] == $0.value
+                }
             default: true
             }
         }
@@ -89,7 +97,10 @@ struct MemoryExchange {
 
     private static func matches(_ pattern: ArraySlice<Substring>, _ words: ArraySlice<Substring>) -> Bool {
         guard let first = pattern.first else { return words.isEmpty }
-        if first == "#" { return (0...words.count).contains { matches(pattern.dropFirst(), words.dropFirst($0)) } }
-        return !words.isEmpty && (first == "*" || first == words.first) && matches(pattern.dropFirst(), words.dropFirst())
+        if first == "#" {
+            return (0...words.count).contains { matches(pattern.dropFirst(), words.dropFirst($0)) }
+        }
+        return !words.isEmpty && (first == "*" || first == words.first)
+            && matches(pattern.dropFirst(), words.dropFirst())
     }
 }

@@ -20,9 +20,13 @@ package final class MemoryTransport: Transport {
     var nextExpiry: Duration? { broker.withLock { $0.nextExpiry } }
 
     func published(to queue: String) -> [Envelope] { broker.withLock { $0.published[queue] ?? [] } }
-    func ready(in queue: String) -> [Envelope] { broker.withLock { $0.queues[queue]?.ready.map(\.envelope) ?? [] } }
+    func ready(in queue: String) -> [Envelope] {
+        broker.withLock { $0.queues[queue]?.ready.map(\.envelope) ?? [] }
+    }
 
-    package func connect(name: String, onEvent: @escaping @Sendable (ConnectionEvent) -> Void) -> any Connection {
+    package func connect(name: String, onEvent: @escaping @Sendable (ConnectionEvent) -> Void)
+        -> any Connection
+    {
         MemoryConnection(transport: self, name: name, onEvent: onEvent)
     }
 
@@ -43,7 +47,10 @@ package final class MemoryTransport: Transport {
                 guard current?.time != next else { return }
                 current?.alarm.cancel()
                 current = next.map { time in
-                    (time, clock.schedule(after: time - clock.uptime) { [weak self] in self?.perform { _ in } })
+                    (
+                        time,
+                        clock.schedule(after: time - clock.uptime) { [weak self] in self?.perform { _ in } }
+                    )
                 }
             }
         }
@@ -64,7 +71,9 @@ final class MemoryConnection: Connection, @unchecked Sendable {
         (self.transport, self.name, self.onEvent) = (transport, name, onEvent)
     }
 
-    func openChannel(onEvent: @escaping @Sendable (ChannelEvent) -> Void) throws(TransportError) -> any Channel {
+    func openChannel(onEvent: @escaping @Sendable (ChannelEvent) -> Void) throws(TransportError)
+        -> any Channel
+    {
         let channel = MemoryChannel(transport: transport, connection: self, onEvent: onEvent)
         var isOpen = false
         transport.perform { _ in
@@ -91,10 +100,14 @@ final class MemoryChannel: Channel, @unchecked Sendable {
     var closure: TransportError?
     var prefetch = Int.max
     var lastTag: UInt64 = 0
-    var unacked: [UInt64: (message: MemoryQueue.Stored, queue: MemoryQueue, consumer: MemoryQueue.Consumer?)] = [:]
+    var unacked:
+        [UInt64: (message: MemoryQueue.Stored, queue: MemoryQueue, consumer: MemoryQueue.Consumer?)] = [:]
     private let transport: MemoryTransport
 
-    init(transport: MemoryTransport, connection: MemoryConnection, onEvent: @escaping @Sendable (ChannelEvent) -> Void) {
+    init(
+        transport: MemoryTransport, connection: MemoryConnection,
+        onEvent: @escaping @Sendable (ChannelEvent) -> Void
+    ) {
         (self.transport, self.connection, self.onEvent) = (transport, connection, onEvent)
     }
 

@@ -65,10 +65,14 @@ enum Rabbit {
     /// A name for a queue that is deleted, with its companions, when the test ends.
     static func queue(_ suffix: String = "") -> String {
         let name = "test-\(UUID().uuidString.prefix(8))\(suffix)"
+        deleteAfterwards(name)
+        return name
+    }
+
+    static func deleteAfterwards(_ name: String) {
         Sandbox.afterwards {
             try await request([name, name + ".dead", name + ".suspect"].map(Request.deleteQueue))
         }
-        return name
     }
 
     // MARK: As another client

@@ -1,0 +1,84 @@
+import Foundation
+import TestSupport
+import Testing
+import Warren
+import WarrenAMQP
+
+extension OnRabbitMQ {
+    /// Tests/run.sh has built the examples.
+    @Suite struct Examples {
+        private func example(_ name: String) -> String { "\(repository)/Examples/.build/debug/\(name)" }
+
+        private func output(of words: String..., environment: [String: String] = [:]) async throws -> [String]
+        {
+            let child = try await Child.run(words, environment: environment)
+            #expect(child.status == 0, "\(child.errors)")
+            return child.output.split(separator: "\n").map(String.init)
+        }
+
+        @Test func hello() async throws {
+            Rabbit.deleteAfterwards("greetings")
+            #expect(
+                try await output(of: example("hello-publisher"), "Ada", "Grace").count {
+                    $0.hasPrefix("Stored job")
+                } == 2)
+            let greetings = try await output(
+                of: example("hello-worker"), environment: ["WARREN_UNTIL_EMPTY": "1"])
+            #expect(greetings.sorted() == ["Hello, Ada!", "Hello, Grace!"])
+            #expect(
+                contents(of: "\(repository)/README.md").contains(
+                    contents(of: "\(repository)/Examples/Hello/Worker/main.swift")))
+        }
+
+        @Test func operations() async throws {
+            #expect(
+                try await output(of: example("operations")) == [
+                    "12 + 34 = 46", "first request sent", "first reply received", "second request sent",
+                    "second reply received", "twice 21 is 42", "twice twenty-one failed: NotANumber()",
+                    "3 of 3 sums: [5, 8, 198]", "the nap ended with CancellationError()",
+                ])
+        }
+
+        @Test func images() async throws {
+            Rabbit.deleteAfterwards("miniatures")
+            let folder = Sandbox.path()
+            let lines = try await output(of: example("images"), folder)
+            for line in [
+                "town.png: 480x320, on attempt 1", "harbour.png: 480x320, on attempt 1",
+                "busy.png: 480x320, on attempt 2",
+                "dead after attempt 1: missing.png answered 404",
+                "dead after attempt 1: the file is not a picture",
+            ] {
+                #expect(lines.contains { $0.contains(line) }, "\(lines)")
+            }
+            // The signature of a PNG, and the width and height in its first chunk.
+            let picture = try #require(FileManager.default.contents(atPath: folder + "/town.png"))
+            #expect(
+                picture.starts(with: [0x89] + "PNG".utf8)
+                    && Array(picture[16..<24]) == [0, 0, 1, 224, 0, 0, 1, 64])
+        }
+
+        @Test func webhooks() async throws {
+            Rabbit.deleteAfterwards("webhooks")
+            let lines = try await output(of: example("webhooks"))
+            for line in [
+                "shaky, attempt 1: retried in", "throttled, attempt 1: retried in 1000 ms (HTTP 429)",
+                "gone, attempt 1: discarded (unsubscribed)", "broken, attempt 3: dead (HTTP 503)",
+                "replayed 1",
+                "the endpoint acted once on each of: broken, forgetful, shaky, steady, throttled",
+            ] {
+                #expect(lines.contains { $0.contains(line) }, "\(lines)")
+            }
+        }
+
+        @Test func anyLanguage() async throws {
+            Rabbit.deleteAfterwards("words")
+            let folder = "\(repository)/Examples/AnyLanguage"
+            _ = try await output(of: warren, "declare", "words")
+            _ = try await output(of: "/usr/bin/python3", folder + "/produce.py", "to be or not to be")
+            let lines = try await output(
+                of: warren, "work", "words", "--until-empty", "--", folder + "/count-words.sh")
+            #expect(lines == [#"count-words: 6 words in "to be or not to be""#])
+        }
+    }
+}
