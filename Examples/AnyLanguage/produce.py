@@ -14,7 +14,8 @@ def main(texts: list[str]) -> None:
         # With confirms and `mandatory`, a publish raises unless the job is stored.
         channel.confirm_delivery()
         for text in texts:
-            properties = pika.BasicProperties(type="count-words", message_id=str(uuid.uuid4()), delivery_mode=2)
+            job_id = str(uuid.uuid4())
+            properties = pika.BasicProperties(type="count-words", message_id=job_id, delivery_mode=2)
             channel.basic_publish("", "words", text.encode(), properties, mandatory=True)
     print(f"Published {len(texts)} jobs")
 
