@@ -7,11 +7,16 @@ let package = Package(
     products: [
         .executable(name: "warren", targets: ["WarrenCLI"]),
         .library(name: "Warren", targets: ["Warren"]),
+        .library(name: "WarrenHTTP", targets: ["WarrenHTTP"]),
         .library(name: "WarrenTesting", targets: ["WarrenTesting"]),
         .library(name: "WarrenOperations", targets: ["WarrenOperations"]),
     ],
     targets: [
-        .executableTarget(name: "WarrenCLI", dependencies: ["Warren", "WarrenAMQP", "CWarrenProcess"]),
+        .executableTarget(
+            name: "WarrenCLI", dependencies: ["WarrenHTTP", "Warren", "WarrenAMQP", "CWarrenProcess"]),
+        .target(
+            name: "WarrenHTTP", dependencies: ["Warren", "WarrenAMQP", "CWarrenHTTP"],
+            resources: ["index.html", "page.css", "page.js"].map { .embedInCode("Dashboard/Page/\($0)") }),
         .target(name: "WarrenTesting", dependencies: ["Warren", "WarrenAMQP"]),
         .target(name: "Warren", dependencies: ["WarrenAMQP", "WarrenOperations"]),
         .target(name: "WarrenOperations"),
@@ -20,16 +25,22 @@ let package = Package(
         .systemLibrary(
             name: "CWarrenAMQP", pkgConfig: "librabbitmq",
             providers: [.apt(["librabbitmq-dev"]), .brew(["rabbitmq-c"])]),
+        .systemLibrary(
+            name: "CWarrenHTTP", pkgConfig: "libmicrohttpd",
+            providers: [.apt(["libmicrohttpd-dev"]), .brew(["libmicrohttpd"])]),
 
         .target(name: "TestSupport", path: "Tests/Support"),
-        .executableTarget(name: "TestWorker", dependencies: ["Warren"], path: "Tests/TestWorker"),
+        .executableTarget(
+            name: "TestWorker", dependencies: ["Warren", "WarrenHTTP"], path: "Tests/TestWorker"),
         .testTarget(name: "WarrenOperationsTests", dependencies: ["WarrenOperations", "TestSupport"]),
         .testTarget(name: "WarrenAMQPTests", dependencies: ["WarrenAMQP", "TestSupport"]),
         .testTarget(name: "WarrenTests", dependencies: ["Warren", "TestSupport"]),
         .testTarget(name: "WarrenTestingTests", dependencies: ["WarrenTesting", "TestSupport"]),
+        .testTarget(name: "WarrenHTTPTests", dependencies: ["WarrenHTTP", "TestSupport"]),
         .testTarget(name: "WarrenCLITests", dependencies: ["WarrenCLI", "TestSupport"]),
         .testTarget(
             name: "IntegrationTests",
-            dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"]),
+            dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"],
+            exclude: ["Harness/browse.py"]),
     ]
 )

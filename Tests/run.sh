@@ -12,7 +12,8 @@ if [ "${1:-}" = --long ]; then
     shift
 fi
 
-deploy/local/setup.sh amqp-tools openssl ca-certificates libstb-dev python3-pika
+deploy/local/setup.sh amqp-tools openssl ca-certificates libstb-dev python3-pika \
+    curl tmux prometheus chromium chromium-driver python3-selenium
 strictly=(-Xswiftc -warnings-as-errors -Xcc -Werror)
 swift build --build-tests "${strictly[@]}"
 swift build --package-path Examples -Xswiftc -warnings-as-errors

@@ -4,7 +4,8 @@ import Warren
 @main
 enum CommandLineTool {
     static let version = "0.1.0"
-    static let commands: [Command] = [.publish, .work] + Command.dead + [.declare]
+    static let commands: [Command] =
+        [.publish, .work, .status, .top, .dashboard] + Command.control + Command.dead + [.declare]
 
     static func main() async {
         Console.prepare()
@@ -47,4 +48,14 @@ extension Failure {
         default: self = .failed("\(error)")
         }
     }
+}
+
+/// Runs `work` in a task that SIGINT or SIGTERM cancels.
+func untilInterrupted<Value: Sendable>(_ work: @escaping @Sendable () async throws -> Value) async throws
+    -> Value
+{
+    let task = Task(operation: work)
+    let signals = try StopSignals { task.cancel() }
+    defer { signals.cancel() }
+    return try await task.value
 }

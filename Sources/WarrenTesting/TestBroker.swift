@@ -27,6 +27,7 @@ public final class TestBroker: Sendable {
     /// The default settings for a worker on this broker, with no log.
     public var workerSettings: WorkerSettings {
         var settings = WorkerSettings(broker: broker)
+        settings.joinsFleet = false
         settings.log = Log(level: .error) { _ in }
         return settings
     }

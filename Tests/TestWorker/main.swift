@@ -2,6 +2,7 @@
 // It appends "start ID" and "done ID" to the ledger, which outlives it.
 import Foundation
 import Warren
+import WarrenHTTP
 
 struct Chore: Job {
     static let name = "chore"
@@ -36,7 +37,7 @@ worker.queue(CommandLine.arguments[1]).handle(Chore.self) { chore, context in
     record("done \(chore.id)")
 }
 do {
-    try await worker.run(stopOnSignals: true)
+    try await worker.run(stopOnSignals: true, http: .fromEnvironment())
 } catch {
     print(error)
     exit(1)

@@ -36,7 +36,7 @@ struct SettingsTests {
         let file = FileManager.default.temporaryDirectory.appending(path: UUID().uuidString)
         try contents.write(to: file)
         defer { try? FileManager.default.removeItem(at: file) }
-        #expect(try Broker.password(in: file.path).revealed == "grüß")
+        #expect(try Secret(firstLineOf: file.path, called: "a password").revealed == "grüß")
     }
 
     @Test(arguments: [
@@ -44,7 +44,8 @@ struct SettingsTests {
     ])
     func aBadPasswordFileNamesTheCause(path: String, cause: String) {
         #expect(
-            #expect(throws: WarrenError.self) { try Broker.password(in: path) }?.description.contains(cause)
+            #expect(throws: WarrenError.self) { try Secret(firstLineOf: path, called: "a password") }?
+                .description.contains(cause)
                 == true)
     }
 

@@ -9,7 +9,7 @@ fail() {
 }
 
 command -v swift >/dev/null || fail "Swift 6.1 or later is needed; see https://www.swift.org/install"
-packages=(librabbitmq-dev pkg-config procps "$@")
+packages=(librabbitmq-dev libmicrohttpd-dev pkg-config procps "$@")
 [ -n "${RABBITMQ_PREFIX:-}" ] || packages+=(rabbitmq-server)
 command -v dpkg-query >/dev/null || fail "this script needs Debian or Ubuntu; elsewhere, install: ${packages[*]}"
 

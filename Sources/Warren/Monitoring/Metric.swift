@@ -67,6 +67,12 @@ extension Metric.Sample {
 }
 
 extension Metric {
+    /// In seconds. Each is also a bound of ``Histogram``, which has many more.
+    static let bucketBounds: [Double] = [
+        0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30,
+        60, 120, 300, 900, 3600, 15_000, 90_000,
+    ]
+
     fileprivate static func text(of value: Double) -> String {
         Int(exactly: value).map(String.init) ?? String(value)
     }
@@ -79,16 +85,15 @@ extension Metric {
 
     private init(_ name: String, _ help: String, histograms: [(queue: String, Histogram)]) {
         let samples = histograms.flatMap { queue, histogram in
-            var below = 0
-            let buckets = zip(Histogram.bounds.map(Self.text) + ["+Inf"], histogram.counts).map {
-                bound, count in
-                below += count
-                return Sample(
-                    name: name + "_bucket", labels: ["queue": queue, "le": bound], value: Double(below))
+            let counts = Self.bucketBounds.map {
+                (Self.text(of: $0), histogram.count(upTo: Int(($0 * 1e6).rounded())))
+            }
+            let buckets = (counts + [("+Inf", histogram.count)]).map {
+                Sample(name: name + "_bucket", labels: ["queue": queue, "le": $0], value: Double($1))
             }
             return buckets + [
                 Sample(name: name + "_sum", labels: ["queue": queue], value: histogram.sum),
-                Sample(name: name + "_count", labels: ["queue": queue], value: Double(below)),
+                Sample(name: name + "_count", labels: ["queue": queue], value: Double(histogram.count)),
             ]
         }
         self.init(name: name, help: help, kind: .histogram, samples: samples)
@@ -111,7 +116,7 @@ extension Metric {
                 each { _ in totals.reconnects }),
             Metric(
                 "warren_connection_blocked", .gauge, "1 while a broker alarm blocks publishing.",
-                each { _ in totals.isBlocked ? 1 : 0 }),
+                each { _ in min(totals.blockedConnections, 1) }),
         ]
     }
 

@@ -25,9 +25,9 @@ final class Monitor: Sendable {
     func emit(_ event: ConnectionEvent, wasBlocked: Bool) {
         switch event {
         case .blocked(let reason):
-            emit(Event(.blocked, reason: reason))
+            if !wasBlocked { emit(Event(.blocked, reason: reason)) }
         case .unblocked:
-            emit(Event(.unblocked))
+            if wasBlocked { emit(Event(.unblocked)) }
         case .closed(let error):
             if wasBlocked { emit(Event(.unblocked)) }
             if error != .closed { emit(Event(.disconnected, reason: error.description)) }

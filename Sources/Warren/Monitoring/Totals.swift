@@ -5,6 +5,8 @@ struct Totals {
         var deliveries = 0
         var redeliveries = 0
         var acks = 0
+        /// Runs that ended in an error, which a snooze or a discard does not.
+        var failures = 0
         var publishes = 0
         var confirms = 0
         var publishFailures = 0
@@ -42,7 +44,7 @@ struct Totals {
     /// Few enough that looking through them beats hashing a name.
     private(set) var queues: [Queue] = []
     private(set) var reconnects = 0
-    private(set) var isBlocked = false
+    private(set) var blockedConnections = 0
 
     subscript(queue name: String) -> Queue {
         queues.first { $0.name == name } ?? Queue(name: name)
@@ -59,14 +61,15 @@ struct Totals {
         case .jobSettled:
             let index = index(of: event)
             if event.isAcked { queues[index].acks += 1 }
+            if event.reason != nil, event.outcome != .discarded { queues[index].failures += 1 }
             if let duration = event.duration { queues[index].durations.record(duration) }
             if let outcome = event.outcome { queues[index].count(outcome, of: event) }
         case .published: queues[index(of: event)].publishes += 1
         case .confirmed: queues[index(of: event)].confirms += 1
         case .publishFailed: queues[index(of: event)].publishFailures += 1
         case .reconnected: reconnects += 1
-        case .blocked: isBlocked = true
-        case .unblocked: isBlocked = false
+        case .blocked: blockedConnections += 1
+        case .unblocked: blockedConnections -= 1
         case .jobStuck, .connected, .disconnected: break
         }
     }

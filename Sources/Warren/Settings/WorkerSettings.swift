@@ -6,7 +6,7 @@ public struct WorkerSettings: Sendable {
     public var broker: Broker
     /// Where the worker's log goes.
     public var log = Log.text()
-    /// The worker's name in dead letters and in the broker's list of connections. By default `PID@HOST`.
+    /// The worker's name in `warren status`, dead letters and the broker's connections. By default `PID@HOST`.
     public var id = WorkerSettings.processID
     /// The settings that each of the worker's queues starts from.
     public var queues = QueueSettings()
@@ -20,6 +20,10 @@ public struct WorkerSettings: Sendable {
     public var stopsWhenEmpty = false
     /// How many stuck jobs a queue may have before the worker is unhealthy. With `nil`, half of its limit.
     public var maxStuckJobs: Int?
+    /// Whether the worker reports to `warren status`, `top` and `dashboard`, over one more connection.
+    public var joinsFleet = true
+    /// Whether a worker in the fleet obeys `warren resize`, `pause` and `resume`.
+    public var allowsRemoteControl = true
 
     /// How long a cancelled job may run on before it counts as stuck.
     package var stuckAfter = Duration.seconds(5)
@@ -43,12 +47,17 @@ public struct WorkerSettings: Sendable {
         if let value = source["grace"] { grace = try value.duration() }
         if let value = source["give-up-after"] { giveUpAfter = try value.duration() }
         if let value = source["until-empty"] { stopsWhenEmpty = try value.boolean() }
+        if let value = source["worker-id"] { id = value.text }
+        if let value = source["no-fleet"] { joinsFleet = try !value.boolean() }
+        if let value = source["no-remote-control"] { allowsRemoteControl = try !value.boolean() }
     }
 
+    static let processID = "\(getpid())@\(host)"
+
     /// `ProcessInfo.hostName` can wait on DNS.
-    static let processID: String = {
+    static let host: String = {
         var name = [UInt8](repeating: 0, count: 256)
         gethostname(&name, name.count - 1)
-        return "\(getpid())@\(String(decoding: name.prefix { $0 != 0 }, as: UTF8.self))"
+        return String(decoding: name.prefix { $0 != 0 }, as: UTF8.self)
     }()
 }

@@ -12,6 +12,12 @@ package enum JSON: Sendable {
         self = .object(members.map { ($0.key, $0.value ?? .null) })
     }
 
+    /// An object with the members of another added. Anything but two objects stays as it is.
+    package func merging(_ other: JSON) -> JSON {
+        guard case .object(let members) = self, case .object(let more) = other else { return self }
+        return .object(members + more)
+    }
+
     package var text: String {
         switch self {
         case .null: "null"

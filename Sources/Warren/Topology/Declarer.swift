@@ -16,8 +16,15 @@ package struct Declarer {
 
     /// The count of ready messages, or `nil` if there is no such queue.
     package mutating func ready(in queue: String) async throws(TransportError) -> Int? {
+        try await inspect(queue)?.ready
+    }
+
+    mutating func inspect(_ queue: String) async throws(TransportError) -> (ready: Int, consumers: Int)? {
         do {
-            return try await request(.inspectQueue(queue)).ready
+            guard case .queue(let ready, let consumers) = try await request(.inspectQueue(queue)) else {
+                return nil
+            }
+            return (ready, consumers)
         } catch {
             guard error.kind == .notFound else { throw error }
             return nil
@@ -73,6 +80,12 @@ package struct Declarer {
         for level in -1...level { try await send(DelayChain.requests(for: level)) }
     }
 
+    package mutating func declareFleet() async throws(TransportError) {
+        for line in Intercom.Line.allCases {
+            try await declareIfMissing(exchange: line.rawValue, kind: "fanout")
+        }
+    }
+
     /// A user who may publish to a queue need not be allowed to look at it.
     private mutating func isMissing(_ queue: String) async throws(TransportError) -> Bool {
         do {
@@ -96,13 +109,17 @@ package struct Declarer {
         }
     }
 
-    private mutating func bind(_ queue: String, _ binding: QueueBinding) async throws(TransportError) {
+    private mutating func declareIfMissing(exchange: String, kind: String) async throws(TransportError) {
         do {
-            try await request(.inspectExchange(binding.exchange))
+            try await request(.inspectExchange(exchange))
         } catch {
             guard error.kind == .notFound else { throw error }
-            try await request(.declareExchange(binding.exchange, kind: "topic", arguments: [:]))
+            try await request(.declareExchange(exchange, kind: kind, arguments: [:]))
         }
+    }
+
+    private mutating func bind(_ queue: String, _ binding: QueueBinding) async throws(TransportError) {
+        try await declareIfMissing(exchange: binding.exchange, kind: "topic")
         try await request(.bind(queue: queue, exchange: binding.exchange, key: binding.key, arguments: [:]))
     }
 

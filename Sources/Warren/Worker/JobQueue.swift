@@ -49,6 +49,11 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         }
     }
 
+    /// Takes no jobs and is not ready, or ends that, whether or not the queue is paused.
+    package func setUnfit(_ isUnfit: Bool) {
+        consumer.adjust { $0.isUnfit = isUnfit }
+    }
+
     /// Handles the jobs of one type with `async` code. `retry` and `timeout` replace the queue's own.
     public func handle<Payload: Job>(
         _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,

@@ -164,7 +164,9 @@ final class QueueConsumer: Sendable {
             status.running = slots.running
             status.stuck = state.stuck.count
             status.isPaused = slots.isPaused
-            status.isReady = slots.window.isOpen && !slots.isStopping && (state.isConsuming || slots.isPaused)
+            status.isReady =
+                slots.window.isOpen && !slots.isStopping && !slots.isUnfit
+                && (state.isConsuming || slots.isPaused)
             status.isHealthy = status.stuck <= max(worker.maxStuckJobs ?? slots.limit / 2, 0)
             return status
         }

@@ -26,7 +26,9 @@ struct Shutdown {
     }
 
     /// Cancels what still runs, and closes the connections. Returns an error if any job outlives that.
-    func end(after linking: Task<Void, Never>) async -> WarrenError? {
+    func end(after linking: Task<Void, Never>, lastly farewell: (_ timeLeft: Duration) async -> Void) async
+        -> WarrenError?
+    {
         let deadline = clock.uptime + Self.timeInAll
         if running > 0 { settings.log(.warning, "Cancelling \(running.counting("running job"))") }
         for job in held { job.cancelSoon() }
@@ -47,6 +49,7 @@ struct Shutdown {
         // A connection that was being made when the stop began is known only now.
         await link.close(timeout: deadline - clock.uptime)
         await courier.close(timeout: min(deadline - clock.uptime, .seconds(1)))
+        await farewell(min(deadline - clock.uptime, .seconds(1)))
 
         guard abandoned > 0 else { return nil }
         return WarrenError(

@@ -14,6 +14,8 @@ struct Slots<Job: Hashable> {
     var limit = 0
     var isSuspended = false
     var isStopping = false
+    /// The handler cannot work for now. It acts as a pause does, but nobody asked for it.
+    var isUnfit = false
     /// While above 0, no new messages are taken, but those that are here still run.
     var holds = 0
     var window = PrefetchWindow()
@@ -24,7 +26,7 @@ struct Slots<Job: Hashable> {
     private var channel = 0
 
     var isPaused: Bool { isSuspended || limit == 0 }
-    var startsJobs: Bool { !isPaused && !isStopping }
+    var startsJobs: Bool { !isPaused && !isStopping && !isUnfit }
     /// Whether nothing is held and nothing can arrive.
     var isDrained: Bool { window.committed == 0 }
     /// Whether the broker's prefetch is what it should be.
@@ -33,7 +35,8 @@ struct Slots<Job: Hashable> {
     }
     var heldCount: Int { jobs.count }
     var held: [Job] { Array(jobs.keys) }
-    var waiting: [Job] { jobs.filter { $0.value.phase == .waiting }.map(\.key) }
+    var waiting: [Job] { jobs.compactMap { $1.phase == .waiting ? $0 : nil } }
+    var runningJobs: [Job] { jobs.compactMap { $1.phase == .running ? $0 : nil } }
 
     mutating func nextStep() -> PrefetchWindow.Step? {
         window.nextStep(toward: startsJobs && holds == 0 ? limit : 0)

@@ -16,7 +16,7 @@ public final class Worker: Sendable {
         var failure: WarrenError?
     }
 
-    private let settings: WorkerSettings
+    package let settings: WorkerSettings
     private let state: Watched<State>
     private let courier: Courier
     private let summons: Watched<Bool>
@@ -131,6 +131,9 @@ public final class Worker: Sendable {
         guard !consumers.isEmpty else {
             throw WarrenError(.invalidSetting, "the worker has no queue; add one first")
         }
+        guard (1...200).contains(settings.id.utf8.count) else {
+            throw WarrenError(.invalidSetting, "a worker's id must have 1 to 200 bytes")
+        }
         for consumer in consumers { try consumer.validate() }
         return consumers
     }
@@ -141,6 +144,10 @@ public final class Worker: Sendable {
         let linking = Task {
             do throws(WarrenError) { try await link.run() } catch { advance(to: .stopping, failure: error) }
         }
+        let reporter = Reporter(
+            queues: state.read { $0.queues }, settings: settings, monitor: courier.monitor)
+        let reporting = settings.joinsFleet ? Task { await reporter.run() } : nil
+        defer { reporting?.cancel() }
         await state.wait { $0.phase >= .stopping }
         linking.cancel()
 
@@ -149,7 +156,10 @@ public final class Worker: Sendable {
         let impatience = Task { if await state.wait(until: { $0.phase == .stoppingNow }) { grace.cancel() } }
         await grace.value
         impatience.cancel()
-        let abandonment = await shutdown.end(after: linking)
+        let abandonment = await shutdown.end(after: linking) { timeLeft in
+            reporting?.cancel()
+            await reporter.leave(timeout: timeLeft)
+        }
         return state.read { $0.failure } ?? abandonment
     }
 }

@@ -47,7 +47,7 @@ struct Flag: Sendable {
 
     static let queueKind = setting(
         "queue-kind", "KIND", "Declare a missing queue as quorum or classic. Default: quorum.")
-    static let noDeclare = setting("no-declare", nil, "Declare nothing; the queue must exist.")
+    static let noDeclare = setting("no-declare", nil, "Declare no queue for jobs; it must exist.")
     static let confirmTimeout = setting(
         "confirm-timeout", "DURATION", "How long to wait for the broker to confirm a job. Default: 30s.")
 }

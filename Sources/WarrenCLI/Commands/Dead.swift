@@ -116,11 +116,4 @@ private struct Dead: Sendable {
             throw .failed("\(arguments.queue) has no matching dead letter with id '\(id)'")
         }
     }
-
-    private func untilInterrupted(_ work: @escaping @Sendable () async throws -> Int) async throws -> Int {
-        let task = Task(operation: work)
-        let signals = try StopSignals { task.cancel() }
-        defer { signals.cancel() }
-        return try await task.value
-    }
 }

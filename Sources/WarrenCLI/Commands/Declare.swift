@@ -8,7 +8,7 @@ extension Command {
         operands: ["QUEUE", "[QUEUE...]"],
         details: """
             Workers and publishers declare what they need, so this is only for those run with --no-declare.
-            It creates each queue, its companions, and all the queues in which delayed jobs wait.
+            It creates each queue, its companions, the queues in which delayed jobs wait, and the fleet's exchanges.
             """,
         flags: [.queueKind],
         examples: ["warren declare images mail --url amqp://admin@rabbit --password-file admin.txt"],
@@ -20,6 +20,7 @@ extension Command {
                 for name in arguments.operands {
                     try await declarer.declare(QueueLayout(name: name, kind: settings.queueKind))
                 }
+                try await declarer.declareFleet()
                 try await declarer.declareDelays(upTo: DelayChain.levels.upperBound - 1)
             }
             await connection.close(timeout: .seconds(1))

@@ -1,6 +1,7 @@
 import Foundation
 import Warren
 import WarrenAMQP
+import WarrenHTTP
 
 extension Command {
     static let work = Command(
@@ -27,6 +28,10 @@ extension Command {
             Flag(
                 "bind", "EXCHANGE[:KEY]", "Bind the queue to an exchange. It can be given more than once.",
                 repeats: true),
+            .setting("http", "HOST:PORT", "Serve /metrics, /healthz and /readyz here."),
+            .setting("worker-id", "ID", "The worker's name in 'warren status'. Default: PID@HOST."),
+            .setting("no-remote-control", nil, "Ignore 'warren resize', 'pause' and 'resume'."),
+            .setting("no-fleet", nil, "Neither report to 'warren status' nor take orders."),
             .queueKind, .noDeclare,
         ],
         examples: [
@@ -65,7 +70,8 @@ extension Command {
             })
 
         let stopwatch = Stopwatch()
-        try await worker.run(stopOnSignals: true)
+        try await worker.run(
+            stopOnSignals: true, http: arguments.settings["http"].map { HTTPAddress($0.text) })
         guard let totals = worker.status.queues.first else { return }
         settings.log(
             .info,

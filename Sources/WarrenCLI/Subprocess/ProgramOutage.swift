@@ -27,12 +27,12 @@ final class ProgramOutage: Sendable {
         }
         guard isNew else { return }
         if let worker { return worker.stop() }
-        queue.isSuspended = true
+        queue.setUnfit(true)
         log(.error, "Taking no jobs until the program can run", ["error": reason])
         Task {
             repeat { try await Task.sleep(for: .seconds(1)) } while program.flaw != nil
             log(.info, "Taking jobs again")
-            queue.isSuspended = false
+            queue.setUnfit(false)
             current.withLock { $0 = nil }
         }
     }

@@ -69,7 +69,7 @@ final class Proxy: Sendable {
         shutdown(sink.number, Int32(SHUT_RDWR))
     }
 
-    private static func socket(port: Int, _ attach: (Int32, UnsafePointer<sockaddr>?, socklen_t) -> Int32)
+    static func socket(port: Int, _ attach: (Int32, UnsafePointer<sockaddr>?, socklen_t) -> Int32)
         throws -> Descriptor
     {
         let socket = try Descriptor(owning: Foundation.socket(AF_INET, Int32(SOCK_STREAM.rawValue), 0))

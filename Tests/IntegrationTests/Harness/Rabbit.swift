@@ -35,7 +35,8 @@ enum Rabbit {
     }
 
     /// The broker's own counts, read from the queue's process because the reported statistics lag.
-    static func counts(_ queue: String) async throws -> Counts {
+    /// A queue is listed a moment before that process starts.
+    static func counts(_ queue: String, tries: Int = 1000) async throws -> Counts {
         let name = Array(queue.utf8).map(String.init).joined(separator: ",")
         let answer = try await eval(
             """
@@ -43,12 +44,16 @@ enum Rabbit {
               {error, _} -> {0, 0};
               {ok, Q} -> case amqqueue:get_type(Q) of
                 rabbit_quorum_queue ->
-                  {ok, {_, N}, _} = ra:local_query(amqqueue:get_pid(Q), fun(S) ->
-                    {rabbit_fifo:query_messages_ready(S), rabbit_fifo:query_messages_checked_out(S)} end), N;
+                  Count = fun(S) -> {rabbit_fifo:query_messages_ready(S), rabbit_fifo:query_messages_checked_out(S)} end,
+                  case ra:local_query(amqqueue:get_pid(Q), Count) of {ok, {_, N}, _} -> N; {error, _} -> starting end;
                 _ -> [{_, R}, {_, U}] = rabbit_amqqueue:info(Q, [messages_ready, messages_unacknowledged]), {R, U}
               end
             end
             """)
+        if answer.contains("starting") {
+            guard tries > 0 else { throw Oops("the queue \(queue) does not answer") }
+            return try await counts(queue, tries: tries - 1)
+        }
         let numbers = answer.split { !$0.isNumber }.compactMap { Int($0) }
         guard numbers.count == 2 else { throw Oops(answer) }
         return Counts(ready: numbers[0], unacked: numbers[1])

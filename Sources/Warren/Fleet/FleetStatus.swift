@@ -1,0 +1,163 @@
+import Foundation
+
+/// The queues and workers of a broker at one moment, as `status`, `top` and the dashboard show them.
+package struct FleetStatus: Sendable {
+    /// What some workers do for one queue.
+    package struct Work: Sendable {
+        package var workers = 0
+        package var slots = 0
+        package var running = 0
+        package var stuck = 0
+        package var acks = 0
+        package var failures = 0
+        package var acksPerSecond = 0.0
+        package var failuresPerSecond = 0.0
+        var durations = Histogram()
+
+        package var p50: Double? { durations.quantile(0.5) }
+        package var p99: Double? { durations.quantile(0.99) }
+
+        init(_ parts: [Report.Queue]) {
+            for part in parts {
+                (workers, slots, running, stuck) = (
+                    workers + 1, slots + part.limit, running + part.running, stuck + part.stuck
+                )
+                (acks, failures) = (acks + part.acks, failures + part.failures)
+                acksPerSecond += part.acksPerSecond
+                failuresPerSecond += part.failuresPerSecond
+                for bucket in part.durations { durations.add(bucket[1], upTo: bucket[0]) }
+            }
+        }
+    }
+
+    /// One word for whether jobs flow, and if not, why.
+    package enum State: String, Sendable {
+        case flowing, busy, idle, paused, stopping, unknown, unreported
+        case failing, stuck, stalled, missing, lost
+        case noWorker = "no worker"
+
+        package var needsAttention: Bool {
+            [.failing, .stuck, .stalled, .missing, .lost, .noWorker].contains(self)
+        }
+    }
+
+    package struct Queue: Sendable {
+        package let name: String
+        package let state: State
+        /// `nil` if there is no such queue.
+        package let ready: Int?
+        package let dead: Int?
+        package let work: Work
+        /// A point a second, oldest first, with `nil` where the broker was away or in alarm.
+        package var history: [Point?] = []
+
+        /// The seconds until the queue is empty at the present rate, if nothing more is published.
+        package var drain: Double? {
+            guard let ready, ready > 0, work.acksPerSecond > 0.001, state != .paused else { return nil }
+            return Double(ready + work.running) / work.acksPerSecond
+        }
+    }
+
+    package struct Point: Sendable {
+        package let acksPerSecond: Double
+        let failuresPerSecond: Double
+        let ready: Int
+    }
+
+    /// One queue of one worker.
+    package struct Worker: Sendable {
+        package let id: String
+        package let host: String
+        package let queue: String
+        package let state: State
+        package let takesOrders: Bool
+        package let work: Work
+    }
+
+    package struct Job: Sendable {
+        package let queue: String
+        package let worker: String
+        package let id: String
+        package let name: String?
+        package let attempt: Int
+        package let seconds: Double
+        package let progress: Double?
+    }
+
+    /// What the broker itself says of a queue.
+    struct Counts {
+        var ready: Int?
+        var consumers = 0
+        var dead: Int?
+    }
+
+    package let date: Date
+    /// Why the broker cannot be reached. Nothing else is known then.
+    package var outage: String?
+    package var alarm: String?
+    package var delayed = 0
+    package var queues: [Queue] = []
+    package var workers: [Worker] = []
+    /// The longest-running first.
+    package var jobs: [Job] = []
+}
+
+extension FleetStatus {
+    init(date: Date, alarm: String?, delayed: Int, counts: [(name: String, Counts)], members: [Roster.Member])
+    {
+        self.init(date: date, alarm: alarm, delayed: delayed)
+        let shown = Set(counts.map(\.name))
+        var parts: [String: [Report.Queue]] = [:]
+        for member in members {
+            let report = member.report
+            for part in report.queues where shown.contains(part.name) {
+                let isCurrent = !member.isLost && alarm == nil
+                let state: State =
+                    member.isLost
+                    ? .lost : !isCurrent ? .unknown : report.isStopping ? .stopping : State([part], ready: 0)
+                // What a silent worker last said of its pace is no longer true.
+                let known =
+                    isCurrent
+                    ? part
+                    : Report.Queue(
+                        name: part.name, limit: part.limit, acks: part.acks, failures: part.failures)
+                workers.append(
+                    Worker(
+                        id: report.id, host: report.host, queue: part.name, state: state,
+                        takesOrders: report.takesOrders, work: Work([known])))
+                if !member.isLost { parts[part.name, default: []].append(known) }
+                jobs += known.jobs.map {
+                    Job(
+                        queue: part.name, worker: report.id, id: $0.id, name: $0.name, attempt: $0.attempt,
+                        seconds: $0.seconds, progress: $0.progress)
+                }
+            }
+        }
+        jobs = Array(jobs.sorted { $0.seconds > $1.seconds }.prefix(20))
+        queues = counts.map { name, counts in
+            let parts = parts[name] ?? []
+            let state: State =
+                if counts.ready == nil { .missing } else if alarm != nil { .unknown } else if !parts.isEmpty {
+                    State(parts, ready: counts.ready ?? 0)
+                } else if counts.consumers > 0 { .unreported } else if counts.ready == 0 { .idle } else {
+                    .noWorker
+                }
+            return Queue(name: name, state: state, ready: counts.ready, dead: counts.dead, work: Work(parts))
+        }
+    }
+}
+
+extension FleetStatus.State {
+    fileprivate init(_ parts: [Report.Queue], ready: Int) {
+        let work = FleetStatus.Work(parts)
+        self =
+            if work.stuck > 0 { .stuck } else if parts.allSatisfy(\.isPaused) {
+                .paused
+            } else if !parts.contains(where: { $0.isReady && !$0.isPaused }) {
+                .stalled
+            } else if work.failuresPerSecond > work.acksPerSecond / 2 {
+                .failing
+            } else if work.acksPerSecond > 0 { .flowing } else if work.running > 0 { .busy } else if ready > 0
+            { .stalled } else { .idle }
+    }
+}

@@ -1,0 +1,163 @@
+import Foundation
+import WarrenAMQP
+
+/// Sees the fleet through the broker, and gives it orders, for as long as one pair of connections lasts.
+package final class Observer {
+    /// Who carried out an order, and who did not.
+    package struct Answers: Sendable {
+        package let obeyed: [FleetStatus.Worker]
+        /// Workers of the queue whose remote control is off.
+        package let refused: [String]
+        package let silent: [String]
+    }
+
+    /// Long enough to hear every worker once.
+    private static let rollCall = Report.interval * 1.3
+    private static let patience = Duration.seconds(5)
+    private static let mostQueues = 1000
+
+    private let settings: PublisherSettings
+    private let intercom: Intercom
+    /// For counting, since an alarm blocks the intercom.
+    private let connection: any Connection
+    private let roster: Watched<Roster>
+    private let listeningSince: Duration
+    /// When each missing queue was last looked for. The broker logs every such look as an error.
+    private var misses: [String: Duration] = [:]
+
+    private var clock: any Timekeeper { settings.broker.clock }
+
+    /// Connects, calls `body`, and disconnects.
+    package static func connected<Value>(
+        _ settings: PublisherSettings, _ body: (Observer) async throws(WarrenError) -> Value
+    ) async throws(WarrenError) -> Value {
+        let observer: Observer
+        do { observer = try await Observer(settings) } catch { throw WarrenError(error) }
+        let result: Result<Value, WarrenError>
+        do { result = .success(try await body(observer)) } catch { result = .failure(error) }
+        await observer.intercom.close(timeout: .milliseconds(200))
+        await observer.connection.close(timeout: .milliseconds(200))
+        return try result.get()
+    }
+
+    private init(_ settings: PublisherSettings) async throws(TransportError) {
+        let (broker, name) = (settings.broker, "warren observer \(WorkerSettings.processID)")
+        let roster = Watched(Roster(), clock: broker.clock)
+        let intercom = try await Intercom(broker: broker, name: name, log: settings.log)
+        do {
+            try await intercom.listen(to: .reports) { body in
+                if let report = Report.decode(body) {
+                    roster.update { $0.hear(report, at: broker.clock.uptime) }
+                }
+            }
+            listeningSince = broker.clock.uptime
+            connection = try await broker.transport.connect(name: name + " (counts)") { _ in }
+        } catch {
+            await intercom.close(timeout: .seconds(1))
+            throw error
+        }
+        (self.settings, self.roster, self.intercom) = (settings, roster, intercom)
+    }
+
+    /// The status of the queues named, or if there are none, of those that workers report.
+    package func status(of names: [String]) async throws(WarrenError) -> FleetStatus {
+        let alarm = try await probe()
+        if alarm == nil { await clock.sleep(for: listeningSince + Self.rollCall - clock.uptime) }
+        let members = roster.update { roster in
+            if alarm != nil { roster.excuseSilence(until: clock.uptime) }
+            return roster.members(at: clock.uptime)
+        }
+        var seen: Set<String> = []
+        let reported = members.flatMap(\.report.queues).map(\.name).sorted()
+        let names = (names.isEmpty ? reported : names).filter { seen.insert($0).inserted }.prefix(
+            Self.mostQueues)
+        do {
+            return try await Declarer.on(connection, log: settings.log) { declarer throws(TransportError) in
+                var counts: [(name: String, FleetStatus.Counts)] = []
+                for name in names {
+                    let (queue, dead) = (
+                        try await inspect(name, &declarer),
+                        try await inspect(QueueLayout(name: name).dead, &declarer)
+                    )
+                    counts.append(
+                        (
+                            name,
+                            .init(ready: queue?.ready, consumers: queue?.consumers ?? 0, dead: dead?.ready)
+                        ))
+                }
+                var delayed = 0
+                for level in DelayChain.levels {
+                    // Levels are declared from the bottom up.
+                    guard let queue = try await inspect(DelayChain.name(of: level), &declarer) else { break }
+                    delayed += queue.ready
+                }
+                return FleetStatus(
+                    date: clock.date, alarm: alarm, delayed: delayed, counts: counts, members: members)
+            }
+        } catch {
+            throw WarrenError(error)
+        }
+    }
+
+    /// Returns once every worker that the order concerns has carried it out, or has had its time to.
+    package func give(_ order: Order) async throws(WarrenError) -> Answers {
+        try QueueLayout.validate(order.queue)
+        // An order sent into an alarm would be carried out whenever that ends.
+        if let alarm = try await probe() {
+            throw WarrenError(.brokerAlarm, "the broker is in alarm (\(alarm)) and passes on no orders")
+        }
+        intercom.send(order, on: .orders)
+        await clock.sleep(for: listeningSince + Self.rollCall - clock.uptime)
+        if let loss = intercom.state.read({ $0.loss }) { throw WarrenError(loss) }
+        await roster.wait(timeout: Self.patience) { roster in
+            roster.reports.allSatisfy {
+                !order.concerns($0) || !$0.takesOrders || $0.obeyed.contains(order.id)
+            }
+        }
+        let members = roster.update { $0.members(at: clock.uptime) }.filter { order.concerns($0.report) }
+        let others = members.map(\.report).filter { !$0.obeyed.contains(order.id) }
+        let status = FleetStatus(
+            date: clock.date, alarm: nil, delayed: 0, counts: [(order.queue, .init())],
+            members: members.filter { $0.report.obeyed.contains(order.id) })
+        return Answers(
+            obeyed: status.workers, refused: others.filter { !$0.takesOrders }.map(\.id),
+            silent: others.filter(\.takesOrders).map(\.id))
+    }
+
+    /// Returns the broker's alarm, if it has one. It tells only those who publish.
+    private func probe() async throws(WarrenError) -> String? {
+        if intercom.state.read({ $0.alarm == nil && $0.unconfirmed == 0 }) {
+            intercom.send(["probe": true], on: .reports)
+        }
+        await intercom.awaitAnswer(timeout: Self.patience)
+        let state = intercom.state.read { $0 }
+        if let loss = state.loss { throw WarrenError(loss) }
+        guard state.alarm != nil || state.unconfirmed == 0 else {
+            throw WarrenError(.unavailable, "the broker did not answer in \(Self.patience.text)")
+        }
+        return state.alarm
+    }
+
+    private func inspect(_ queue: String, _ declarer: inout Declarer) async throws(TransportError) -> (
+        ready: Int, consumers: Int
+    )? {
+        misses = misses.filter { clock.uptime - $0.value < .seconds(10) }
+        guard misses[queue] == nil else { return nil }
+        let counts = try await declarer.inspect(queue)
+        if counts == nil { misses[queue] = clock.uptime }
+        return counts
+    }
+}
+
+extension Observer.Answers {
+    /// Why the order cannot be said to be in force, if so.
+    package func failure(of order: Order) -> String? {
+        if !silent.isEmpty {
+            return "no answer from \(silent.joined(separator: ", ")), which may have the old setting"
+        }
+        guard obeyed.isEmpty else { return nil }
+        let who = "no worker of '\(order.queue)'" + (order.worker.map { " with the id '\($0)'" } ?? "")
+        return "\(who) answered"
+            + (refused.isEmpty ? "" : "; remote control is off on \(refused.joined(separator: ", "))")
+    }
+}

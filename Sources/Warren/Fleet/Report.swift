@@ -1,0 +1,89 @@
+import Foundation
+
+/// What a worker says of itself, about once a second. Later versions may add members, and remove none.
+struct Report: Codable, Equatable, Sendable {
+    struct Queue: Codable, Equatable, Sendable {
+        var name: String
+        var isReady = false
+        var isPaused = false
+        var limit = 0
+        var running = 0
+        var stuck = 0
+        /// Since the worker's start.
+        var acks = 0
+        var failures = 0
+        var acksPerSecond = 0.0
+        var failuresPerSecond = 0.0
+        /// The runs of the last minute, as pairs of an upper bound in microseconds and a count.
+        var durations: [[Int]] = []
+        /// The few that have run for longest.
+        var jobs: [Job] = []
+    }
+
+    struct Job: Codable, Equatable, Sendable {
+        var id: String
+        var name: String?
+        var attempt: Int
+        var seconds: Double
+        var progress: Double?
+    }
+
+    /// Tells apart workers that share an id.
+    var instance: String
+    var id: String
+    var host: String
+    var isStopping = false
+    var hasStopped = false
+    var takesOrders: Bool
+    /// The ids of the last orders that it carried out.
+    var obeyed: [String] = []
+    var queues: [Queue] = []
+
+    static let interval = Duration.seconds(1)
+    static let mostJobs = 5
+
+    /// Any client can send a report, so one whose numbers could overflow a sum is refused.
+    static func decode(_ body: Data) -> Report? {
+        guard let report = try? JSONDecoder().decode(Report.self, from: body), report.queues.count <= 1000
+        else { return nil }
+        let isSound = report.queues.allSatisfy { queue in
+            let counts =
+                [queue.limit, queue.running, queue.stuck, queue.acks, queue.failures]
+                + queue.durations.compactMap(\.last)
+            let numbers =
+                counts.map(Double.init) + [queue.acksPerSecond, queue.failuresPerSecond]
+                + queue.jobs.map(\.seconds)
+            return numbers.allSatisfy((0...1e12).contains) && queue.durations.count <= 200
+                && queue.durations.allSatisfy { $0.count == 2 }
+                && queue.jobs.count <= 100 && queue.jobs.compactMap(\.progress).allSatisfy((0...1).contains)
+                && (try? QueueLayout.validate(queue.name)) != nil
+        }
+        return isSound && Set(report.queues.map(\.name)).count == report.queues.count ? report : nil
+    }
+}
+
+/// A change to a queue's setting in all its workers, or in those with one id.
+package struct Order: Codable, Equatable, Sendable {
+    var id = JobID.make()
+    package let queue: String
+    package let worker: String?
+    package let limit: Int?
+    package let isPaused: Bool?
+
+    package static let limits = 1...JobQueue.largestLimit
+
+    package init(queue: String, worker: String?, limit: Int? = nil, isPaused: Bool? = nil) {
+        (self.queue, self.worker, self.limit, self.isPaused) = (queue, worker, limit, isPaused)
+    }
+
+    static func decode(_ body: Data) -> Order? {
+        guard let order = try? JSONDecoder().decode(Order.self, from: body), order.id.utf8.count <= 64 else {
+            return nil
+        }
+        return order.limit.map(limits.contains) ?? (order.isPaused != nil) ? order : nil
+    }
+
+    func concerns(_ report: Report) -> Bool {
+        (worker == nil || worker == report.id) && report.queues.contains { $0.name == queue }
+    }
+}

@@ -1,0 +1,35 @@
+/// The workers that have been heard from, and how long ago. It does no I/O.
+struct Roster {
+    struct Member {
+        let report: Report
+        let isLost: Bool
+    }
+
+    static let lostAfter = Duration.seconds(5)
+    static let droppedAfter = Duration.seconds(60)
+    static let mostWorkers = 10_000
+
+    private var entries: [String: (report: Report, heardAt: Duration)] = [:]
+
+    var reports: [Report] { entries.values.map(\.report) }
+
+    mutating func hear(_ report: Report, at now: Duration) {
+        guard entries.count < Self.mostWorkers || entries[report.instance] != nil else { return }
+        entries[report.instance] = report.hasStopped ? nil : (report, now)
+    }
+
+    /// Silence until now was the broker's doing, and says nothing of any worker.
+    mutating func excuseSilence(until now: Duration) {
+        entries = entries.mapValues { now - $0.heardAt > Self.lostAfter ? $0 : ($0.report, now) }
+    }
+
+    mutating func members(at now: Duration) -> [Member] {
+        entries = entries.filter { now - $0.value.heardAt <= Self.droppedAfter }
+        return entries.values.map { Member(report: $0.report, isLost: now - $0.heardAt > Self.lostAfter) }
+            .sorted {
+                ($0.report.host, $0.report.id, $0.report.instance) < (
+                    $1.report.host, $1.report.id, $1.report.instance
+                )
+            }
+    }
+}

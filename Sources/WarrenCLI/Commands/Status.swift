@@ -1,0 +1,56 @@
+import Foundation
+import Warren
+
+extension Command {
+    private static let whichQueues = "With no QUEUE it shows the queues that live workers report."
+
+    static let status = Command(
+        name: "status", summary: "Show whether jobs flow: each queue's backlog, workers and rates.",
+        operands: ["[QUEUE...]"],
+        details: """
+            \(whichQueues) It listens to them for about a second.
+            Rates are those of the last few seconds, and durations those of the last minute.
+            """,
+        flags: [Flag("json", nil, "Print JSON.")],
+        examples: ["warren status", "warren status images --json | jq '.queues[0].ready'"],
+        run: { arguments in
+            let names = try arguments.queueNames()
+            let status = try await Observer.connected(PublisherSettings(from: arguments.settings)) {
+                observer throws(WarrenError) in
+                try await observer.status(of: names)
+            }
+            let screen = StatusScreen(
+                status: status, queuesWereNamed: !names.isEmpty, inColor: Log.usesColor(on: STDOUT_FILENO))
+            Console.print(
+                arguments.has("json")
+                    ? status.json.text : screen.summary(width: Screen.size?.width).joined(separator: "\n"))
+        })
+
+    static let top = Command(
+        name: "top", summary: "Watch queues, workers and the longest-running jobs, live.",
+        operands: ["[QUEUE...]"], details: "\(whichQueues) Press q to leave.", flags: [],
+        examples: ["warren top", "warren top images mail"],
+        run: { arguments in
+            let names = try arguments.queueNames()
+            var settings = try PublisherSettings(from: arguments.settings)
+            settings.log = Log(level: .error) { _ in }
+            let (watch, broker) = (FleetWatch(queues: names, settings), settings.broker.description)
+            let inColor = Log.usesColor(on: STDOUT_FILENO)
+            try await untilInterrupted {
+                try await Screen.showing(while: watch.run) { width, height in
+                    guard let status = watch.status else {
+                        return ["Listening for workers on \(broker.printable) …"]
+                    }
+                    return StatusScreen(status: status, queuesWereNamed: !names.isEmpty, inColor: inColor)
+                        .live(on: broker, width: width, height: height)
+                }
+            }
+        })
+}
+
+extension Arguments {
+    func queueNames() throws(WarrenError) -> [String] {
+        for name in operands { try QueueLayout.validate(name) }
+        return operands
+    }
+}

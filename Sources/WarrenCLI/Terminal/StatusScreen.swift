@@ -1,0 +1,145 @@
+import Foundation
+import Warren
+
+/// The lines that `status` and `top` print.
+struct StatusScreen {
+    let status: FleetStatus
+    let queuesWereNamed: Bool
+    let inColor: Bool
+
+    /// With a `width`, the columns that matter least give way.
+    func summary(width: Int?) -> [String] {
+        [warnings, queues(width: width, withHistory: false), workers(width: width), footnotes].filter {
+            !$0.isEmpty
+        }.joined(separator: [""]).map { $0 }
+    }
+
+    func live(on broker: String, width: Int, height: Int) -> [String] {
+        let title =
+            paint("warren top", .bold)
+            + "  \(status.date.rfc3339.dropFirst(11).prefix(8)) UTC  \(broker.printable)"
+        guard status.outage == nil else { return [title, ""] + warnings }
+        var lines = [title] + warnings + footnotes
+        let tables = [queues(width: width, withHistory: true), workers(width: width), jobs(width: width)]
+            .filter { !$0.isEmpty }
+        for (index, table) in tables.enumerated() {
+            // Each table that follows is left a few lines.
+            let room = max(
+                height - lines.count - 1 - tables[(index + 1)...].reduce(0) { $0 + min($1.count, 5) + 1 }, 3)
+            lines +=
+                [""]
+                + (table.count <= room
+                    ? table : table.prefix(room - 1) + ["… and \(table.count - room + 1) more"])
+        }
+        return lines
+    }
+
+    private var warnings: [String] {
+        let broker = [
+            status.outage.map { "THE BROKER IS AWAY; trying again: \($0)" },
+            status.alarm.map { "BROKER ALARM (\($0)): it takes no jobs, and workers cannot report." },
+        ]
+        let unserved = status.queues.filter { $0.state == .noWorker }.map {
+            "NO WORKER takes the \(($0.ready ?? 0).counting("ready job")) of \($0.name)."
+        }
+        return (broker.compactMap { $0 } + unserved).map { paint($0.printable, .alert) }
+    }
+
+    private var footnotes: [String] {
+        let source =
+            status.queues.isEmpty
+            ? " No live worker reports a queue; name one to see its backlog."
+            : " These are the queues that live workers report."
+        return ["\(status.delayed.counting("delayed job")) in all." + (queuesWereNamed ? "" : source)]
+    }
+
+    // MARK: Tables
+
+    private func queues(width: Int?, withHistory: Bool) -> [String] {
+        let history = Column<FleetStatus.Queue>.text("THROUGHPUT", rank: 3) {
+            Self.sparkline($0.history.suffix((width ?? 0) >= 130 ? 30 : 12).map { $0?.acksPerSecond })
+        }
+        let columns: [Column<FleetStatus.Queue>] =
+            [
+                .text("QUEUE") { $0.name.clipped(to: 40) }, .text("STATE") { $0.state.rawValue },
+                .number("READY") { $0.ready.map(String.init) },
+                .number("DEAD", rank: 1) { $0.dead.map(String.init) },
+                .number("WORKERS", rank: 4) { String($0.work.workers) },
+            ] + Self.columns(of: \.work) + [.number("DRAIN", rank: 2) { $0.drain.map(Self.time) }]
+            + (withHistory ? [history] : [])
+        return table(status.queues, columns, width: width, alerts: \.state.needsAttention)
+    }
+
+    private func workers(width: Int?) -> [String] {
+        let columns: [Column<FleetStatus.Worker>] =
+            [
+                .text("WORKER") { $0.id.clipped(to: 60) }, .text("HOST", rank: 8) { $0.host.clipped(to: 40) },
+                .text("QUEUE", rank: 2) { $0.queue.clipped(to: 40) }, .text("STATE") { $0.state.rawValue },
+            ] + Self.columns(of: \.work)
+        return table(status.workers, columns, width: width, alerts: \.state.needsAttention)
+    }
+
+    private func jobs(width: Int?) -> [String] {
+        let columns: [Column<FleetStatus.Job>] = [
+            .text("LONGEST-RUNNING") { $0.id.clipped(to: 36) },
+            .text("JOB", rank: 1) { $0.name?.clipped(to: 30) },
+            .text("QUEUE", rank: 2) { $0.queue.clipped(to: 40) },
+            .text("WORKER", rank: 4) { $0.worker.clipped(to: 60) },
+            .number("ATTEMPT", rank: 3) { String($0.attempt) }, .number("FOR") { Self.time($0.seconds) },
+            .text("PROGRESS") { $0.progress.map(Self.bar) },
+        ]
+        return table(status.jobs, columns, width: width) { _ in false }
+    }
+
+    private static func columns<Row>(of work: @escaping (Row) -> FleetStatus.Work) -> [Column<Row>] {
+        [
+            .number("RUNNING") { "\(work($0).running)/\(work($0).slots)" },
+            .number("ACKED", rank: 7) { String(work($0).acks) },
+            .number("ACKS/S") { rate(work($0).acksPerSecond) },
+            .number("FAILS/S", rank: 1) { rate(work($0).failuresPerSecond) },
+            .number("P50", rank: 6) { work($0).p50.map(time) },
+            .number("P99", rank: 5) { work($0).p99.map(time) },
+        ]
+    }
+
+    private func table<Row>(_ rows: [Row], _ columns: [Column<Row>], width: Int?, alerts: (Row) -> Bool)
+        -> [String]
+    {
+        guard !rows.isEmpty else { return [] }
+        let lines = Table.lines(rows, columns, width: width)
+        return [paint(lines[0], .bold)]
+            + zip(rows, lines.dropFirst()).map { alerts($0) ? paint($1, .alert) : $1 }
+    }
+
+    // MARK: Cells
+
+    private enum Style: String {
+        case bold = "1"
+        case alert = "1;31"
+    }
+
+    private func paint(_ text: String, _ style: Style) -> String {
+        inColor ? "\u{1B}[\(style.rawValue)m\(text)\u{1B}[0m" : text
+    }
+
+    private static func rate(_ rate: Double) -> String {
+        String(format: rate == 0 || rate >= 10 ? "%.0f" : rate >= 0.1 ? "%.1f" : "%.2f", rate)
+    }
+
+    static func time(_ seconds: Double) -> String {
+        let units = [("d", 172_800.0, 86_400.0), ("h", 7200, 3600), ("m", 120, 60), ("s", 1, 1)]
+        let (unit, _, size) = units.first { seconds >= $0.1 } ?? ("ms", 0, 0.001)
+        return rate(seconds / size) + unit
+    }
+
+    static func sparkline(_ values: [Double?]) -> String {
+        let (bars, top) = (Array("▁▂▃▄▅▆▇█"), values.compactMap { $0 }.max() ?? 0)
+        return String(values.map { $0.map { bars[$0 > 0 ? Int(($0 / top * 7).rounded(.up)) : 0] } ?? " " })
+    }
+
+    private static func bar(_ fraction: Double) -> String {
+        let filled = Int(fraction * 10)
+        return String(repeating: "█", count: filled) + String(repeating: "░", count: 10 - filled)
+            + " \(Int(fraction * 100))%"
+    }
+}

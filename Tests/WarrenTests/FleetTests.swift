@@ -1,0 +1,102 @@
+import Foundation
+import TestSupport
+import Testing
+
+@testable import Warren
+
+struct FleetTests {
+    private func report(_ id: String, _ change: (inout Report.Queue) -> Void = { _ in }) -> Report {
+        var queue = Report.Queue(name: "q", isReady: true, limit: 4)
+        change(&queue)
+        return Report(instance: id, id: id, host: "h", takesOrders: true, queues: [queue])
+    }
+
+    private func status(_ reports: [Report], ready: Int = 0) -> FleetStatus {
+        FleetStatus(
+            date: Date(), alarm: nil, delayed: 0, counts: [("q", .init(ready: ready))],
+            members: reports.map { .init(report: $0, isLost: false) })
+    }
+
+    @Test func aSilentWorkerIsLostThenDroppedUnlessAnAlarmExcusesIt() {
+        var roster = Roster()
+        roster.hear(report("a"), at: .zero)
+        roster.hear(report("b"), at: .seconds(4))
+        #expect(roster.members(at: .seconds(6)).map(\.isLost) == [true, false])
+        for second in 6...100 { roster.excuseSilence(until: .seconds(second)) }
+        #expect(roster.members(at: .seconds(101)).map { "\($0.report.id) \($0.isLost)" } == ["b false"])
+        #expect(roster.members(at: .seconds(161)).isEmpty)
+    }
+
+    @Test func theStateSaysWhyJobsDoNotFlow() {
+        let cases: [(FleetStatus.State, Int, (inout Report.Queue) -> Void)] = [
+            (.idle, 0, { _ in }), (.stalled, 5, { _ in }), (.stalled, 0, { $0.isReady = false }),
+            (.paused, 5, { $0.isPaused = true }),
+            (.busy, 5, { $0.running = 4 }), (.stuck, 5, { $0.stuck = 1 }),
+            (.flowing, 5, { $0.acksPerSecond = 2 }),
+            (.failing, 5, { ($0.acksPerSecond, $0.failuresPerSecond) = (2, 2) }),
+        ]
+        for (state, ready, change) in cases {
+            #expect(status([report("a", change)], ready: ready).queues[0].state == state)
+        }
+        #expect(
+            status([report("a") { $0.acksPerSecond = 2 }, report("b") { $0.acksPerSecond = 3 }], ready: 50)
+                .queues[0].drain == 10)
+    }
+
+    @Test(arguments: [(500.0, 4), (0.1, 1)]) func theRateIsRightForFastAndSlowJobsAndEndsWithThem(
+        rate: Double, running: Int
+    ) {
+        var (pace, queue) = (Pace(start: .zero), Report.Queue(name: "q", running: running))
+        for second in 1...200 {
+            queue.acks = Int(Double(second) * rate)
+            pace.measure(&queue, durations: Histogram(), at: .seconds(second))
+            if second > 60 { #expect(abs(queue.acksPerSecond / rate - 1) < 0.2) }
+        }
+        queue.running = 0
+        for second in 201...203 { pace.measure(&queue, durations: Histogram(), at: .seconds(second)) }
+        #expect(queue.acksPerSecond == 0)
+    }
+
+    @Test(arguments: 0..<10) func percentilesOfAFleetAreWithinABucketOfTheTruth(seed: Int) throws {
+        var random = Seeded(seed)
+        let samples = (0..<3).map { _ in
+            (0..<1000).map { _ in Double(random.int(100...100_000) << random.int(0...12)) / 1e6 }
+        }
+        let reports = samples.map { seconds in
+            var histogram = Histogram()
+            for sample in seconds { histogram.record(.seconds(sample)) }
+            return report("w") { $0.durations = histogram.buckets(since: Histogram()) }
+        }
+        let (work, sorted) = (status(reports).queues[0].work, samples.joined().sorted())
+        let (p50, p99) = (try #require(work.p50), try #require(work.p99))
+        #expect(abs(p50 / sorted[1499] - 1) < 0.2 && abs(p99 / sorted[2969] - 1) < 0.2)
+        #expect(Metric.bucketBounds.allSatisfy { Histogram.bounds.contains(Int(($0 * 1e6).rounded())) })
+    }
+
+    @Test(arguments: 0..<4) func noReportOrOrderCanTrap(seed: Int) throws {
+        var random = Seeded(seed)
+        let sound = report("a") {
+            ($0.acks, $0.acksPerSecond, $0.durations) = (
+                922_337_203_685, 1.5e10, [[100, 922_337_203], [.max, 1]]
+            )
+            $0.jobs = [.init(id: "1", attempt: 1, seconds: 2, progress: 0.5)]
+        }
+        let encoder = JSONEncoder()
+        encoder.outputFormatting = .sortedKeys
+        let (body, order) = (
+            try encoder.encode(sound), try encoder.encode(Order(queue: "q", worker: nil, limit: 6553))
+        )
+        #expect(Report.decode(body) == sound)
+        for _ in 0..<1000 {
+            if let report = Report.decode(Data(random.mutate(body, with: "-9e.,[]"))) {
+                #expect(throws: Never.self) {
+                    try JSONSerialization.jsonObject(
+                        with: Data(status([report, report], ready: 1).json.text.utf8))
+                }
+            }
+            if let limit = Order.decode(Data(random.mutate(order, with: "-9e0")))?.limit {
+                #expect(Order.limits.contains(limit))
+            }
+        }
+    }
+}
