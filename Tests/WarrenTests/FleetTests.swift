@@ -29,7 +29,8 @@ struct FleetTests {
 
     @Test func theStateSaysWhyJobsDoNotFlow() {
         let cases: [(FleetStatus.State, Int, (inout Report.Queue) -> Void)] = [
-            (.idle, 0, { _ in }), (.stalled, 5, { _ in }), (.stalled, 0, { $0.isReady = false }),
+            (.idle, 0, { _ in }), (.busy, 5, { _ in }), (.stalled, 5, { $0.awaitsCopies = true }),
+            (.stalled, 0, { $0.isReady = false }),
             (.paused, 5, { $0.isPaused = true }),
             (.busy, 5, { $0.running = 4 }), (.stuck, 5, { $0.stuck = 1 }),
             (.flowing, 5, { $0.acksPerSecond = 2 }),

@@ -157,7 +157,10 @@ extension FleetStatus.State {
                 .stalled
             } else if work.failuresPerSecond > work.acksPerSecond / 2 {
                 .failing
-            } else if work.acksPerSecond > 0 { .flowing } else if work.running > 0 { .busy } else if ready > 0
-            { .stalled } else { .idle }
+            } else if work.acksPerSecond > 0 {
+                .flowing
+            } else if work.running == 0, parts.contains(where: \.awaitsCopies) {
+                .stalled
+            } else if work.running > 0 || ready > 0 { .busy } else { .idle }
     }
 }

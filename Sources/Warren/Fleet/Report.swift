@@ -6,6 +6,8 @@ struct Report: Codable, Equatable, Sendable {
         var name: String
         var isReady = false
         var isPaused = false
+        /// Whether a failed job waits for the broker to store its copy.
+        var awaitsCopies = false
         var limit = 0
         var running = 0
         var stuck = 0

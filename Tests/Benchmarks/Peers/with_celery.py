@@ -1,0 +1,25 @@
+"""An empty job for Celery, set to ack after the job. As a script, it publishes COUNT of them."""
+
+import os
+import sys
+
+from celery import Celery
+
+app = Celery(broker=os.environ["WARREN_URL"])
+app.conf.update(
+    task_acks_late=True,
+    task_ignore_result=True,
+    worker_prefetch_multiplier=100,
+    worker_enable_remote_control=False,
+)
+
+
+@app.task(name="note")
+def note(id: int, text: str) -> None:
+    pass
+
+
+if __name__ == "__main__":
+    with app.producer_or_acquire() as producer:
+        for index in range(int(sys.argv[1])):
+            note.apply_async((index, "x" * 233), producer=producer)

@@ -1,0 +1,182 @@
+"""What is measured, and the targets."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from rig import Figures, Queue, drain, run, running, ticks
+
+Contender = Callable[[], Figures]
+RATE, CPU, MEMORY = "jobs/s", "CPU µs/job", "MiB"
+
+
+@dataclass
+class Target:
+    """A contender's figure, divided by the best of some others' or by a number."""
+
+    contender: str
+    figure: str
+    against: list[str] | float
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass
+class Contest:
+    title: str
+    contenders: dict[str, Contender]
+    targets: list[Target]
+
+
+def work(name: str, limit: int, count: int, sleep: int = 0, kind: str = "quorum", size: int = 256) -> Figures:
+    with Queue(kind=kind) as queue:
+        run("floor", "publish", queue.name, count, size)
+        commands: dict[str, list[object]] = {
+            "Warren": ["env", f"WARREN_QUEUE_KIND={kind}", "bench-worker", queue.name, limit, count, sleep],
+            "Go": ["consumer", queue.name, limit, count, sleep],
+            "C": ["floor", "consume", queue.name, limit, count],
+            "warren work": ["warren", "work", queue.name, "--concurrency", limit, "--until-empty", "--", "cat"],
+            "amqp-consume": ["sh", "-c", f'exec amqp-consume -u "$WARREN_URL" -q bench -p {limit} -c {count} cat'],
+        }
+        return drain(queue, commands[name], limit)
+
+
+def each(names: list[str], limit: int, count: int, sleep: int = 0, kind: str = "quorum") -> dict[str, Contender]:
+    return {name: partial(work, name, limit, count, sleep, kind) for name in names}
+
+
+def python_peer(name: str, command: str) -> Figures:
+    with Queue(name, kind=None) as queue:
+        run(sys.executable, "-m", f"with_{name}", 15_000)
+        for _ in ticks():
+            if queue.ready == 15_000:
+                break
+        return drain(queue, [sys.executable, "-m", name, *command.split()], 100, stays=True)
+
+
+def publish(name: str, count: int = 150_000) -> Figures:
+    with Queue() as queue, tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(f'{{"id":{100_000 + index},"text":"{"x" * 233}"}}\n' for index in range(count))
+        file.flush()
+        commands: dict[str, list[object]] = {
+            "Warren": ["bench-publisher", queue.name, count],
+            "warren publish": ["warren", "publish", queue.name, file.name],
+            "C": ["floor", "publish", queue.name, count, 256],
+        }
+        start = time.monotonic()
+        with running(commands[name]) as [process]:
+            process.wait()
+        seconds = time.monotonic() - start
+        if queue.ready != count:
+            raise RuntimeError(f"{name} stored {queue.ready} of {count} jobs")
+        return {RATE: count / seconds, CPU: process.cpu / count * 1e6, MEMORY: process.mebibytes}
+
+
+def latency(name: str, count: int = 5000) -> Figures:
+    commands: dict[str, list[object]] = {
+        "Warren": ["bench-latency", "bench", 100, count],
+        "Go": ["consumer", "bench", 100, count, 0, "latency"],
+    }
+    with Queue() as queue, running(commands[name]) as [process]:
+        for _ in ticks():
+            if queue.consumers:
+                break
+        time.sleep(0.3)
+        run("floor", "pace", queue.name, count, 1000)
+        process.wait()
+        queue.check_emptied()
+    process.output.seek(0)
+    times = sorted(int(line) / 1000 for line in process.output)
+    return {"p99 ms": times[count * 99 // 100], "p50 ms": times[count // 2]}
+
+
+def idle(seconds: int = 10) -> Figures:
+    with Queue() as queue, running(["bench-worker", queue.name, 100, 1, 0]) as [process]:
+        # Dispatch's spare threads end after 5 s, and would take their time with them.
+        time.sleep(6)
+        before = process.cpu_so_far
+        time.sleep(seconds)
+        process.sample()
+        return {"% of a core": (process.cpu_so_far - before) / seconds * 100, MEMORY: process.mebibytes}
+
+
+def scale(workers: int, limit: int = 50, sleep: int = 100) -> Figures:
+    with Queue() as queue:
+        run("floor", "publish", queue.name, workers * limit * 40, 256)
+        return drain(queue, ["bench-worker", queue.name, limit, 0, sleep], limit, copies=workers, stays=True)
+
+
+def empty_jobs(limit: int) -> Contest:
+    return Contest(
+        f"Empty jobs, limit {limit:,}",
+        each(["Warren", "Go", "C"], limit, 150_000),
+        [
+            Target("Warren", RATE, ["Go"], at_least=1.5),
+            Target("Warren", RATE, ["C"], at_least=0.8),
+            Target("Warren", CPU, ["Go"], at_most=0.5),
+        ],
+    )
+
+
+CELERY = "-A with_celery worker -P solo -l error --without-gossip --without-mingle --without-heartbeat"
+CONTESTS = {
+    "empty-100": empty_jobs(100),
+    "empty-1000": empty_jobs(1000),
+    "classic": Contest(
+        "Empty jobs, classic queue, limit 100",
+        each(["Warren"], 100, 150_000, kind="classic")
+        | {
+            "Dramatiq": partial(python_peer, "dramatiq", "with_dramatiq -p 2 -t 50"),
+            "Celery": partial(python_peer, "celery", CELERY),
+        },
+        [Target("Warren", RATE, ["Dramatiq", "Celery"], at_least=7)],
+    ),
+    "wait-10ms": Contest(
+        "Jobs that wait 10 ms, limit 100",
+        each(["Warren", "Go"], 100, 30_000, sleep=10),
+        [Target("Warren", RATE, ["Go"], at_least=1), Target("Warren", RATE, 10_000, at_least=0.9)],
+    ),
+    "wait-1s": Contest(
+        "Jobs that wait 1 s, limit 10,000",
+        each(["Warren"], 10_000, 80_000, sleep=1000),
+        [Target("Warren", RATE, 10_000, at_least=0.97), Target("Warren", MEMORY, 80, at_most=1)],
+    ),
+    "publish": Contest(
+        "Confirmed publishing",
+        {name: partial(publish, name) for name in ["Warren", "warren publish", "C"]},
+        [Target(name, RATE, ["C"], at_least=0.9) for name in ["Warren", "warren publish"]],
+    ),
+    "latency": Contest(
+        "From publish to handler, at 1,000 jobs/s",
+        {name: partial(latency, name) for name in ["Warren", "Go"]},
+        [Target("Warren", "p99 ms", ["Go"], at_most=1)],
+    ),
+    "programs": Contest(
+        "Running cat, limit 8",
+        each(["warren work", "amqp-consume"], 8, 4000),
+        [Target("warren work", RATE, ["amqp-consume"], at_least=2)],
+    ),
+    "idle": Contest(
+        "An idle worker",
+        {"Warren": idle},
+        [Target("Warren", "% of a core", 0.2, at_most=1), Target("Warren", MEMORY, 30, at_most=1)],
+    ),
+    "memory": Contest(
+        "Memory",
+        {
+            "30,000 jobs": partial(work, "Warren", 100, 30_000),
+            "300,000 jobs": partial(work, "Warren", 100, 300_000),
+            "1 MiB jobs, limit 10": partial(work, "Warren", 10, 100, sleep=200, size=1 << 20),
+            "1 MiB jobs, limit 50": partial(work, "Warren", 50, 300, sleep=500, size=1 << 20),
+        },
+        [Target("300,000 jobs", MEMORY, ["30,000 jobs"], at_most=1.1)],
+    ),
+    "scale": Contest(
+        "Workers with a limit of 50, on jobs that wait 100 ms",
+        {f"{count} ×": partial(scale, count) for count in [1, 2, 4, 8, 16]},
+        [Target(f"{count} ×", RATE, ["1 ×"], at_least=0.9 * count) for count in [2, 4, 8, 16]],
+    ),
+}

@@ -1,0 +1,147 @@
+"""Runs one contender once, and measures it from outside."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pika
+
+Figures = dict[str, float]
+PATIENCE = 180
+
+
+def run(*words: object) -> None:
+    subprocess.run([str(word) for word in words], check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+
+
+class Queue:
+    """A new, empty queue. Unless it is a peer's own, it has the arguments that Warren gives one."""
+
+    def __init__(self, name: str = "bench", kind: str | None = "quorum") -> None:
+        self.name = name
+        self.channel = pika.BlockingConnection(pika.URLParameters(os.environ["WARREN_URL"])).channel()
+        self.channel.queue_delete(name)
+        if kind:
+            run("warren", "declare", name, "--queue-kind", kind)
+
+    def __enter__(self) -> "Queue":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.channel.queue_delete(self.name)
+        self.channel.connection.close()
+
+    @property
+    def ready(self) -> int:
+        return int(self.channel.queue_declare(self.name, passive=True).method.message_count)
+
+    @property
+    def consumers(self) -> int:
+        return int(self.channel.queue_declare(self.name, passive=True).method.consumer_count)
+
+    def check_emptied(self) -> None:
+        """Whatever was not acked is ready again soon after its consumer has gone."""
+        for _ in ticks():
+            if self.consumers == 0:
+                break
+        time.sleep(0.2)
+        if left := self.ready:
+            raise RuntimeError(f"{left} jobs were left in the queue")
+
+
+def ticks(interval: float = 0.02) -> Iterator[float]:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        yield time.monotonic()
+        time.sleep(interval)
+    raise TimeoutError("a contender did not finish")
+
+
+class Process:
+    def __init__(self, words: list[object]) -> None:
+        self.output = tempfile.TemporaryFile()
+        self.errors = tempfile.TemporaryFile()
+        self.child = subprocess.Popen([str(word) for word in words], stdout=self.output, stderr=self.errors)
+        self.peaks: dict[int, int] = {}
+        self.threads = 0
+        self.cpu = 0.0
+
+    def sample(self, with_children: bool = False) -> None:
+        """Notes the peak memory. The figure that wait4 gives would count this script's own."""
+        pids = [self.child.pid]
+        for pid in pids:
+            with suppress(OSError, KeyError):
+                lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+                status = {line.split(":")[0]: line.split()[1:] for line in lines}
+                self.peaks[pid] = int(status["VmHWM"][0])
+                self.threads = max(self.threads, int(status["Threads"][0]))
+                if with_children:
+                    pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+
+    @property
+    def mebibytes(self) -> float:
+        return sum(self.peaks.values()) / 1024
+
+    @property
+    def cpu_so_far(self) -> float:
+        tasks = Path(f"/proc/{self.child.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+    def wait(self) -> None:
+        for _ in ticks(0.002):
+            self.sample()
+            pid, status, usage = os.wait4(self.child.pid, os.WNOHANG)
+            if pid:
+                self.child.returncode = os.waitstatus_to_exitcode(status)
+                self.cpu = usage.ru_utime + usage.ru_stime
+                break
+        if self.child.returncode not in (0, -signal.SIGTERM):
+            self.errors.seek(0)
+            raise RuntimeError(f"{self.child.args!r} failed: {self.errors.read().decode()[-2000:]}")
+
+
+@contextmanager
+def running(words: list[object], copies: int = 1) -> Iterator[list[Process]]:
+    processes = [Process(words) for _ in range(copies)]
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.child.kill()
+
+
+def drain(queue: Queue, words: list[object], limit: int, copies: int = 1, stays: bool = False) -> Figures:
+    """The rate is that at which the queue's ready count falls, once the contender is under way."""
+    count = queue.ready
+    # Whole waves of the limit, so that jobs that wait in step are measured from one wave to another.
+    wave = limit * copies
+    start_at = count - max(2, count // 10 // wave) * wave
+    start = None
+    with running(words, copies) as processes:
+        for tick, now in enumerate(ticks(0.01)):
+            ready = queue.ready
+            if tick % 10 == 0:
+                processes[0].sample(with_children=not str(words[0]).startswith(("warren", "amqp")))
+            if ready == 0:
+                seconds, jobs = (now - start[0], start[1]) if start else (float("inf"), 0)
+                break
+            if not start and ready <= start_at:
+                start = (now, ready)
+        if stays:
+            time.sleep(1)
+            for process in processes:
+                process.child.terminate()
+        for process in processes:
+            process.wait()
+    queue.check_emptied()
+    return {
+        "jobs/s": jobs / seconds,
+        "CPU µs/job": sum(process.cpu for process in processes) / count * 1e6,
+        "MiB": processes[0].mebibytes,
+        "threads": processes[0].threads,
+    }

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Installs the peers, starts a private RabbitMQ 4 on loopback, and runs the benchmark. It takes about 20 minutes.
+#
+#   Tests/Benchmarks/run.sh [--rounds N] [CONTEST...]
+set -euo pipefail
+cd "$(dirname "$0")"
+local=../../deploy/local
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/warren/benchmarks
+
+RABBITMQ_PREFIX=${RABBITMQ_PREFIX:-$($local/rabbitmq4.sh)}
+export RABBITMQ_PREFIX
+$local/setup.sh amqp-tools gcc golang-go golang-github-rabbitmq-amqp091-go-dev python3-venv
+[ -x "$cache/bin/celery" ] || { python3 -m venv "$cache" && "$cache/bin/pip" install --quiet 'dramatiq[rabbitmq]' celery; }
+gcc -O2 -Wall -Wextra -Werror Peers/floor.c -lrabbitmq -o "$cache/bin/floor"
+GO111MODULE=off GOPATH=/usr/share/gocode go build -o "$cache/bin/consumer" Peers/consumer.go
+swift build -c release >&2
+swift build -c release --product warren >&2
+export PATH=$PWD/.build/release:$cache/bin:$PATH PYTHONPATH=$PWD/Peers PYTHONDONTWRITEBYTECODE=1
+
+broker=$(mktemp -d "${TMPDIR:-/tmp}/warren-benchmark.XXXXXX")
+trap '$local/broker.sh kill "$broker"; rm -rf "$broker"' EXIT
+trap 'exit 130' INT TERM
+WARREN_URL=$($local/broker.sh start "$broker")
+export WARREN_URL
+
+echo "$(nproc) cores of$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2), shared with" \
+    "RabbitMQ $($local/broker.sh ctl "$broker" version); $(swift --version 2>&1 | grep -o 'Swift version [0-9.]*');" \
+    "$(go env GOVERSION); $("$cache/bin/pip" freeze | grep -iE '^(celery|dramatiq)=' | xargs)"
+echo
+"$cache/bin/python" bench.py "$@"
