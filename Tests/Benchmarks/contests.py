@@ -38,13 +38,28 @@ def work(name: str, limit: int, count: int, sleep: int = 0, kind: str = "quorum"
             "Warren": ["env", f"WARREN_QUEUE_KIND={kind}", "bench-worker", queue.name, limit, count, sleep],
             "Go": ["consumer", queue.name, limit, count, sleep],
             "C": ["floor", "consume", queue.name, limit, count],
-            "warren work": ["warren", "work", queue.name, "--concurrency", limit, "--until-empty", "--", "cat"],
-            "amqp-consume": ["sh", "-c", f'exec amqp-consume -u "$WARREN_URL" -q bench -p {limit} -c {count} cat'],
+            "warren work": [
+                "warren",
+                "work",
+                queue.name,
+                "--concurrency",
+                limit,
+                "--until-empty",
+                "--",
+                "cat",
+            ],
+            "amqp-consume": [
+                "sh",
+                "-c",
+                f'exec amqp-consume -u "$WARREN_URL" -q bench -p {limit} -c {count} cat',
+            ],
         }
         return drain(queue, commands[name], limit)
 
 
-def each(names: list[str], limit: int, count: int, sleep: int = 0, kind: str = "quorum") -> dict[str, Contender]:
+def each(
+    names: list[str], limit: int, count: int, sleep: int = 0, kind: str = "quorum"
+) -> dict[str, Contender]:
     return {name: partial(work, name, limit, count, sleep, kind) for name in names}
 
 
@@ -88,8 +103,8 @@ def latency(name: str, count: int = 5000) -> Figures:
         run("floor", "pace", queue.name, count, 1000)
         process.wait()
         queue.check_emptied()
-    process.output.seek(0)
-    times = sorted(int(line) / 1000 for line in process.output)
+        process.output.seek(0)
+        times = sorted(int(line) / 1000 for line in process.output)
     return {"p99 ms": times[count * 99 // 100], "p50 ms": times[count // 2]}
 
 

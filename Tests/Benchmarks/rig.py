@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Self
 
 import pika
 
@@ -29,7 +30,7 @@ class Queue:
         if kind:
             run("warren", "declare", name, "--queue-kind", kind)
 
-    def __enter__(self) -> "Queue":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -63,10 +64,10 @@ def ticks(interval: float = 0.02) -> Iterator[float]:
 
 
 class Process:
-    def __init__(self, words: list[object]) -> None:
-        self.output = tempfile.TemporaryFile()
-        self.errors = tempfile.TemporaryFile()
-        self.child = subprocess.Popen([str(word) for word in words], stdout=self.output, stderr=self.errors)
+    def __init__(self, words: list[object], output: IO[bytes], errors: IO[bytes]) -> None:
+        self.output = output
+        self.errors = errors
+        self.child = subprocess.Popen([str(word) for word in words], stdout=output, stderr=errors)
         self.peaks: dict[int, int] = {}
         self.threads = 0
         self.cpu = 0.0
@@ -107,12 +108,13 @@ class Process:
 
 @contextmanager
 def running(words: list[object], copies: int = 1) -> Iterator[list[Process]]:
-    processes = [Process(words) for _ in range(copies)]
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            process.child.kill()
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        processes = [Process(words, output, errors) for _ in range(copies)]
+        try:
+            yield processes
+        finally:
+            for process in processes:
+                process.child.kill()
 
 
 def drain(queue: Queue, words: list[object], limit: int, copies: int = 1, stays: bool = False) -> Figures:

@@ -101,7 +101,7 @@ struct FrameTests {
 
     @Test func deepNestingIsCut() throws {
         var envelope = Envelope()
-        envelope.headers["deep"] = (0..<200).reduce(FieldValue.void) { inner, _ in .array([inner]) }
+        envelope.headers["deep"] = (0..<100).reduce(FieldValue.void) { inner, _ in .array([inner]) }
         #expect(envelope.flaw?.contains("nested") == true)
         #expect(try #require(try roundTrip(envelope)).flaw == nil)
     }

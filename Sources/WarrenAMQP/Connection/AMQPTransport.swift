@@ -50,7 +50,7 @@ package final class AMQPTransport: Transport {
             }
         }
         thread.name = "warren-amqp"
-        // librabbitmq decodes nested headers by recursion, with no limit. Unused stack costs no memory.
+        // Before 0.14, librabbitmq recurses into headers with no limit. Unused stack costs no memory.
         thread.stackSize = 64 << 20
         thread.start()
 

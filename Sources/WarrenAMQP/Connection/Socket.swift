@@ -59,6 +59,7 @@ final class Socket {
         repeat {
             let status = amqp_simple_wait_frame_noblock(state, &frame, &noWait)
             if status == AMQP_STATUS_TIMEOUT.rawValue { return false }
+            guard status != AMQP_STATUS_BAD_AMQP_DATA.rawValue else { throw .unreadable }
             guard status == AMQP_STATUS_OK.rawValue else { throw .lost(status: status) }
             try handle(frame)
             amqp_maybe_release_buffers(state)
@@ -88,6 +89,11 @@ extension Descriptor {
 }
 
 extension TransportError {
+    /// The library cannot step over a frame that it refuses.
+    static let unreadable = TransportError(
+        .unavailable,
+        "librabbitmq cannot read what the broker sent; from 0.14 on, it refuses headers nested over 100 deep")
+
     static func lost(status: Int32) -> TransportError {
         TransportError(
             .unavailable, "the connection was lost (\(String(cString: amqp_error_string2(status))))")

@@ -6,13 +6,20 @@ It prints a word whenever the test has something to do at the broker, and waits 
 import sys
 
 from selenium import webdriver
+from selenium.common.exceptions import TimeoutException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.ui import WebDriverWait
 
 url, token, hostile = sys.argv[1:]
 options = webdriver.ChromeOptions()
-for flag in ["headless=new", "no-sandbox", "no-proxy-server", "disable-dev-shm-usage", "window-size=1400,900"]:
+for flag in [
+    "headless=new",
+    "no-sandbox",
+    "no-proxy-server",
+    "disable-dev-shm-usage",
+    "window-size=1400,900",
+]:
     options.add_argument("--" + flag)
 browser = webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options)
 
@@ -25,7 +32,7 @@ def expect(selector, text):
     shown = f"[...document.querySelectorAll('{selector}')].map(e => e.innerText).join('|')"
     try:
         WebDriverWait(browser, 60, 0.05).until(lambda _: text in run(shown))
-    except Exception:
+    except TimeoutException:
         sys.exit(f"{selector} shows {run(shown)!r}, not {text!r}")
 
 
