@@ -31,10 +31,13 @@ final class Child: Sendable {
         posix_spawnattr_setflags(
             &attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP))
 
-        let variables = ProcessInfo.processInfo.environment.filter { !$0.key.hasPrefix("WARREN_") }
-            .merging(["WARREN_URL": Rabbit.url, "SWIFT_BACKTRACE": "enable=no"]) { $1 }.merging(environment) {
-                $1
-            }
+        // `swift test` sets NO_COLOR when its own output is not a terminal.
+        let variables = ProcessInfo.processInfo.environment.filter {
+            !$0.key.hasPrefix("WARREN_") && $0.key != "NO_COLOR"
+        }
+        .merging(["WARREN_URL": Rabbit.url, "SWIFT_BACKTRACE": "enable=no"]) { $1 }.merging(environment) {
+            $1
+        }
         let (argv, envp) = (words.map { strdup($0) }, variables.map { strdup("\($0)=\($1)") })
         defer { for pointer in argv + envp { free(pointer) } }
         var pid: pid_t = 0
