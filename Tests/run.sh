@@ -3,7 +3,8 @@
 #
 #   Tests/run.sh [--long | --build-only] [ARGUMENTS FOR swift test]
 #
-# --long adds the slow checks. RABBITMQ_PREFIX names a conda environment whose RabbitMQ to use.
+# --long adds the slow checks, of which those in a clean Debian root need root.
+# RABBITMQ_PREFIX names a conda environment whose RabbitMQ to use.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,7 +14,7 @@ if [ "${1:-}" = --long ]; then
 fi
 
 deploy/local/setup.sh amqp-tools openssl ca-certificates libstb-dev python3-pika \
-    curl tmux prometheus chromium chromium-driver python3-selenium
+    curl tmux prometheus chromium chromium-driver python3-selenium systemd groff-base zsh fish
 strictly=(-Xswiftc -warnings-as-errors -Xcc -Werror)
 swift build --build-tests "${strictly[@]}"
 swift build --package-path Examples -Xswiftc -warnings-as-errors
@@ -37,4 +38,7 @@ timeout --foreground 60m swift test --skip-build --ignore-lock --no-parallel "$@
 if [ $# = 0 ] && ! grep -q 'Suite OnRabbitMQ passed' "$log"; then
     echo "run.sh: the tests that need RabbitMQ did not run" >&2
     exit 1
+fi
+if [ $# = 0 ] && [ -n "${WARREN_TEST_LONG:-}" ]; then
+    for check in manifests package container; do "Tests/Deployment/$check.sh"; done
 fi

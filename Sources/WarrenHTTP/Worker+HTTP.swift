@@ -26,12 +26,17 @@ extension Worker {
         }
         guard request.isReading else { return .text("use GET", status: 405, headers: ["Allow": "GET, HEAD"]) }
         switch request.path {
-        case "/metrics":
-            let text = (metrics + publishers.flatMap(\.metrics)).prometheusText
-            return HTTPResponse(type: "text/plain; version=0.0.4; charset=utf-8", body: Array(text.utf8))
+        case "/metrics": return .metrics(metrics + publishers.flatMap(\.metrics))
         case "/healthz": return verdict(\.isHealthy, otherwise: "too many stuck jobs")
         case "/readyz": return verdict(\.isReady, otherwise: "not consuming")
         default: return .text("this worker serves /metrics, /healthz and /readyz", status: 404)
         }
+    }
+}
+
+extension HTTPResponse {
+    static func metrics(_ metrics: [Metric]) -> HTTPResponse {
+        HTTPResponse(
+            type: "text/plain; version=0.0.4; charset=utf-8", body: Array(metrics.prometheusText.utf8))
     }
 }

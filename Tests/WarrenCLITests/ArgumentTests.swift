@@ -38,7 +38,9 @@ struct ArgumentTests {
         guard case .help(let text) = try parse("\(command.name) --help") else {
             throw Failure.failed("not help")
         }
-        #expect(text.contains("Examples:\n  warren \(command.name)") && text.contains("[WARREN_URL]"))
+        #expect(
+            text.contains("Examples:\n  warren \(command.name)")
+                && text.contains("[WARREN_URL]") == command.usesBroker)
         #expect(command.allFlags.allSatisfy { text.contains("--\($0.name)") })
     }
 

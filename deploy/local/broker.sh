@@ -2,6 +2,7 @@
 # A private RabbitMQ on loopback, with all its state in one folder.
 #
 #   broker.sh start DIR        start it, or start it again on the same ports, and print its URL
+#   broker.sh join DIR FIRST   start a new one as a node in the cluster of the broker in FIRST
 #   broker.sh stop DIR         stop it cleanly
 #   broker.sh kill DIR         end it with SIGKILL
 #   broker.sh ctl DIR ARG...   run rabbitmqctl on it
@@ -16,7 +17,7 @@ fail() {
     exit 1
 }
 
-[ $# -ge 2 ] || fail "usage: broker.sh start|stop|kill|ctl|eval DIR [ARG...]"
+[ $# -ge 2 ] || fail "usage: broker.sh start|join|stop|kill|ctl|eval DIR [ARG...]"
 action=$1
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)
@@ -38,13 +39,26 @@ free_ports() {
 }
 
 if [ ! -f "$dir/port" ]; then
-    [ "$action" = start ] || fail "no broker was started in $dir"
+    case $action in
+    start)
+        ln -sfn . "$dir/first"
+        echo "${RABBITMQ_PREFIX:-}" >"$dir/prefix"
+        (umask 077 && od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$dir/.erlang.cookie")
+        ;;
+    join)
+        [ -f "${1:-}/port" ] || fail "name the folder of a broker to join"
+        ln -sfn "$(cd "$1/first" && pwd -P)" "$dir/first"
+        cp -p "$dir/first/.erlang.cookie" "$dir"
+        ;;
+    *) fail "no broker was started in $dir" ;;
+    esac
     free_ports >"$dir/port"
-    echo "${RABBITMQ_PREFIX:-}" >"$dir/prefix"
-    (umask 077 && od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$dir/.erlang.cookie")
+    echo "$dir" >>"$dir/first/members"
 fi
+# The nodes of a cluster find each other through the first one's epmd.
+first=$dir/first
 port=$(<"$dir/port")
-prefix=$(<"$dir/prefix")
+prefix=$(<"$first/prefix")
 
 # The scripts on a Debian PATH would switch to the rabbitmq user and the system's folders.
 if [ -n "$prefix" ]; then
@@ -53,7 +67,7 @@ else
     PATH=/usr/lib/rabbitmq/bin:$PATH
 fi
 export HOME=$dir LC_ALL=C.UTF-8
-export ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$((port + 1)) RABBITMQ_DIST_PORT=$((port + 2))
+export ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$(($(<"$first/port") + 1)) RABBITMQ_DIST_PORT=$((port + 2))
 export RABBITMQ_NODENAME=warren$port@localhost RABBITMQ_PID_FILE=$dir/own.pid
 export RABBITMQ_CONF_ENV_FILE=$dir/rabbitmq-env.conf RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf
 export RABBITMQ_ADVANCED_CONFIG_FILE=$dir/advanced.config RABBITMQ_ENABLED_PLUGINS_FILE=$dir/enabled_plugins
@@ -98,9 +112,9 @@ start() {
         configure
         # Process groups of their own keep a Ctrl-C for whoever is to stop them.
         set -m
-        if ! is_running "$dir/epmd.pid"; then
+        if ! is_running "$first/epmd.pid"; then
             epmd </dev/null >/dev/null 2>&1 &
-            echo $! >"$dir/epmd.pid"
+            echo $! >"$first/epmd.pid"
         fi
         # With RABBITMQ_ALLOW_INPUT the script becomes the node, so that this is its pid from the start.
         RABBITMQ_ALLOW_INPUT=1 RABBITMQ_SERVER_START_ARGS="-noinput -kernel inet_dist_use_interface {127,0,0,1}" \
@@ -122,9 +136,17 @@ start() {
 
 case $action in
 start) start ;;
+join)
+    start
+    { rabbitmqctl stop_app && rabbitmqctl join_cluster "warren$(<"$first/port")@localhost" &&
+        rabbitmqctl start_app; } >>"$dir/output.log" 2>&1 || fail "could not join; see $dir/output.log"
+    ;;
 stop | kill)
     end_process "$dir/node.pid" "$([ "$action" = stop ] && echo TERM || echo KILL)"
-    end_process "$dir/epmd.pid" KILL
+    while read -r member; do
+        if is_running "$member/node.pid"; then exit 0; fi
+    done <"$first/members"
+    end_process "$first/epmd.pid" KILL
     ;;
 ctl) rabbitmqctl --quiet "$@" ;;
 eval) evaluate "$1" ;;

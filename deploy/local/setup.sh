@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what Warren needs on Debian or Ubuntu, and any further packages named as arguments.
 # It installs only what is missing, and leaves no system-wide broker running.
+# --no-broker, given first, leaves RabbitMQ out.
 set -euo pipefail
 
 fail() {
@@ -9,8 +10,13 @@ fail() {
 }
 
 command -v swift >/dev/null || fail "Swift 6.1 or later is needed; see https://www.swift.org/install"
-packages=(librabbitmq-dev libmicrohttpd-dev pkg-config procps "$@")
-[ -n "${RABBITMQ_PREFIX:-}" ] || packages+=(rabbitmq-server)
+packages=(librabbitmq-dev libmicrohttpd-dev pkg-config procps)
+if [ "${1:-}" = --no-broker ]; then
+    shift
+elif [ -z "${RABBITMQ_PREFIX:-}" ]; then
+    packages+=(rabbitmq-server)
+fi
+packages+=("$@")
 command -v dpkg-query >/dev/null || fail "this script needs Debian or Ubuntu; elsewhere, install: ${packages[*]}"
 
 missing=()

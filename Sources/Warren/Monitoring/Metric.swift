@@ -77,7 +77,7 @@ extension Metric {
         Int(exactly: value).map(String.init) ?? String(value)
     }
 
-    private init(_ name: String, _ kind: Kind, _ help: String, _ values: [([String: String], Int)]) {
+    init(_ name: String, _ kind: Kind, _ help: String, _ values: [([String: String], Int)]) {
         self.init(
             name: name, help: help, kind: kind,
             samples: values.map { Sample(name: name, labels: $0, value: Double($1)) })

@@ -1,6 +1,6 @@
 import Warren
 
-/// One command. Parsing and `--help` are both driven by this description.
+/// One command. Parsing, `--help`, the manual page and completions are all driven by this description.
 struct Command: Sendable {
     /// One word, or two such as "dead list".
     let name: String
@@ -10,11 +10,12 @@ struct Command: Sendable {
     /// Whether a program and its arguments follow `--`.
     var takesProgram = false
     var details = ""
+    var usesBroker = true
     let flags: [Flag]
     let examples: [String]
     let run: @Sendable (Arguments) async throws -> Void
 
-    var allFlags: [Flag] { flags + Flag.common }
+    var allFlags: [Flag] { flags + (usesBroker ? Flag.common : []) }
 }
 
 struct Flag: Sendable {
@@ -33,6 +34,9 @@ struct Flag: Sendable {
             name, value, help, isSetting, repeats
         )
     }
+
+    var synopsis: String { "--\(name)\(value.map { " " + $0 } ?? "")" }
+    var explanation: String { help + (isSetting ? " [\(SettingSource.variableName(for: name))]" : "") }
 
     static func setting(_ name: String, _ value: String?, _ help: String) -> Flag {
         Flag(name, value, help, isSetting: true)

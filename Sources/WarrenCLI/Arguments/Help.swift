@@ -1,6 +1,5 @@
-import Warren
-
 enum Help {
+    static let durations = "Durations read 250ms, 30s, 5m, 1h30m or 7d."
     private static let width = 100
 
     static func overview(_ commands: [Command]) -> String {
@@ -26,19 +25,15 @@ enum Help {
     }
 
     static func page(_ command: Command) -> String {
-        let flags = command.allFlags.map { flag in
-            (
-                "--\(flag.name)\(flag.value.map { " " + $0 } ?? "")",
-                flag.help + (flag.isSetting ? " [\(SettingSource.variableName(for: flag.name))]" : "")
-            )
-        }
+        let flags = command.allFlags.map { ($0.synopsis, $0.explanation) }
         let hasDurations = command.flags.contains { $0.value == "DURATION" }
         return [
             command.summary,
             "Usage: \(usage(command))",
             command.details,
-            "Flags, and in brackets the variables that they fall back on:\n\(columns(flags))",
-            hasDurations ? "Durations read 250ms, 30s, 5m, 1h30m or 7d." : "",
+            flags.isEmpty
+                ? "" : "Flags, and in brackets the variables that they fall back on:\n\(columns(flags))",
+            hasDurations ? durations : "",
             "Examples:\n" + command.examples.map { "  " + $0 }.joined(separator: "\n"),
         ].filter { !$0.isEmpty }.joined(separator: "\n\n")
     }

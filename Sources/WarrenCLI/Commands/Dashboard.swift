@@ -9,6 +9,7 @@ extension Command {
         details: """
             With no QUEUE it shows the queues that live workers report. On any address but loopback it needs a
             token, which a browser asks for as the password. It speaks plain HTTP, so put TLS in front of it there.
+            Its /metrics has the backlog and the dead letters of each queue, for Prometheus.
             """,
         flags: [
             Flag("http", "HOST:PORT", "Where to listen. Default: 127.0.0.1:8673."),

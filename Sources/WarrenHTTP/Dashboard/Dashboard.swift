@@ -2,7 +2,7 @@ import Foundation
 import Warren
 import WarrenAMQP
 
-/// The page of `warren dashboard`, and the routes that it calls. Those are the page's own, and may change.
+/// The page of `warren dashboard`, the fleet's metrics, and under `/api` the page's own routes, which may change.
 package struct Dashboard: Sendable {
     private static let mostLetters = 50
     private static let longestBody = 8192
@@ -33,6 +33,7 @@ package struct Dashboard: Sendable {
         case ("GET", "/"): return .now(Self.asset(PackageResources.index_html, "text/html"))
         case ("GET", "/page.css"): return .now(Self.asset(PackageResources.page_css, "text/css"))
         case ("GET", "/page.js"): return .now(Self.asset(PackageResources.page_js, "text/javascript"))
+        case ("GET", "/metrics"): return .now(.metrics(watch.status?.metrics ?? []))
         case ("GET", "/api/status"):
             let about = JSON([
                 "broker": .string(settings.broker.description), "named": .bool(!queues.isEmpty),

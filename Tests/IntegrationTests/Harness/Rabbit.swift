@@ -17,7 +17,9 @@ enum Rabbit {
     static let url = "amqp://guest:guest@127.0.0.1:\(port)"
 
     @discardableResult
-    static func script(_ action: String, _ arguments: String...) async throws -> String {
+    static func script(_ action: String, _ arguments: String..., in folder: String? = folder) async throws
+        -> String
+    {
         let child = try await Child.run(
             ["\(repository)/deploy/local/broker.sh", action, folder ?? ""] + arguments)
         guard child.status == 0 else {

@@ -1,0 +1,20 @@
+extension FleetStatus {
+    /// What no worker can report: the broker's own counts, which are there when the workers are not.
+    package var metrics: [Metric] {
+        func each(_ value: (Queue) -> Int?) -> [([String: String], Int)] {
+            queues.compactMap { queue in value(queue).map { (["queue": queue.name], $0) } }
+        }
+        return [
+            Metric("warren_broker_up", .gauge, "1 while the broker answers.", [([:], outage == nil ? 1 : 0)]),
+            Metric(
+                "warren_broker_alarm", .gauge, "1 during a memory or disk alarm.",
+                [([:], alarm == nil ? 0 : 1)]),
+            Metric(
+                "warren_delayed_jobs", .gauge, "Jobs that wait for a time or a retry.",
+                outage == nil ? [([:], delayed)] : []),
+            Metric("warren_ready_jobs", .gauge, "Jobs that wait for a worker.", each(\.ready)),
+            Metric("warren_dead_letters", .gauge, "Jobs that rest in the dead-letter queue.", each(\.dead)),
+            Metric("warren_workers", .gauge, "Workers that report for the queue.", each(\.work.workers)),
+        ]
+    }
+}

@@ -1,0 +1,20 @@
+import Warren
+
+extension Command {
+    static let generate = Command(
+        name: "generate", summary: "Print the manual page, or completions for a shell.", operands: ["WHAT"],
+        details: "WHAT is man, bash, zsh or fish. The Debian package installs them all.", usesBroker: false,
+        flags: [],
+        examples: [
+            "warren generate bash >~/.local/share/bash-completion/completions/warren",
+            "warren generate man | man -l -",
+        ],
+        run: { arguments in
+            let completions = Completions(commands: CommandLineTool.commands)
+            Console.print(
+                try SettingSource.Value(text: arguments.operands[0], origin: "WHAT").choice([
+                    "man": ManPage.text(CommandLineTool.commands, version: CommandLineTool.version),
+                    "bash": completions.bash, "zsh": completions.zsh, "fish": completions.fish,
+                ]))
+        })
+}

@@ -1,0 +1,78 @@
+# RabbitMQ, workers, the dashboard, Prometheus and Grafana on one machine. In this folder:
+#
+#   export WARREN_SECRET=$(openssl rand -hex 16)     # the password of the broker, the dashboard and Grafana
+#   docker compose up --build --scale worker=3
+#   docker compose run --rm dashboard publish jobs --body '{"hello": "world"}'
+#
+# The dashboard is at http://localhost:8673, and Grafana (user admin) at http://localhost:3000.
+name: warren
+
+x-warren: &warren
+  environment:
+    WARREN_URL: amqp://warren@rabbitmq
+    WARREN_PASSWORD_FILE: /run/secrets/secret
+    WARREN_TOKEN_FILE: /run/secrets/secret
+    WARREN_CONCURRENCY: "8" # CHANGE: the jobs that each worker runs at once
+  secrets: [secret]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: unless-stopped
+  depends_on: [rabbitmq]
+
+services:
+  worker:
+    <<: *warren
+    build:
+      context: ../.. # CHANGE: your worker's package
+      dockerfile: deploy/docker/Dockerfile
+    command: [work, jobs, --, cat] # CHANGE: your queue and program. A Swift worker needs no command
+    # Longer than the worker's grace period of 25 s and the 5 s that follow it.
+    stop_grace_period: 35s
+
+  dashboard:
+    <<: *warren
+    build:
+      context: ../..
+      dockerfile: deploy/docker/Dockerfile
+    command: [dashboard, jobs, --http, ":8673", --allow-host, dashboard] # CHANGE: your queues
+    ports: ["127.0.0.1:8673:8673"]
+
+  rabbitmq:
+    image: rabbitmq:4
+    # RabbitMQ files its data under its host name.
+    hostname: rabbitmq
+    environment:
+      RABBITMQ_DEFAULT_USER: warren
+      RABBITMQ_DEFAULT_PASS: ${WARREN_SECRET:?see the top of compose.yaml}
+    ports: ["127.0.0.1:5672:5672"]
+    volumes: ["rabbitmq:/var/lib/rabbitmq"]
+    restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    secrets: [secret]
+    volumes:
+      - ../monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ../monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/secret
+    secrets: [secret]
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./grafana/datasources.yaml:/etc/grafana/provisioning/datasources/warren.yaml:ro
+      - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/warren.yaml:ro
+      - ../monitoring/grafana.json:/etc/grafana/dashboards/warren.json:ro
+    restart: unless-stopped
+
+secrets:
+  secret:
+    environment: WARREN_SECRET
+
+volumes:
+  rabbitmq:
+  prometheus:

@@ -1,0 +1,13 @@
+# `warren dashboard`, whose /metrics the alerts need. It uses the base's Secret, and one of its own:
+#
+#   kubectl create secret generic warren-dashboard --from-literal=token=$(openssl rand -hex 16)
+#   kubectl apply -k deploy/kubernetes/dashboard
+#   kubectl port-forward service/warren-dashboard 8673
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - dashboard.yaml
+images:
+  - name: warren
+    newName: registry.example.com/warren # CHANGE: where you pushed the image of `warren`
+    newTag: "0.1.0"

@@ -1,0 +1,27 @@
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: warren-worker
+spec:
+  scaleTargetRef: {name: warren-worker}
+  # With 0, run `warren declare` first: KEDA starts no worker for a queue that does not exist.
+  minReplicaCount: 1
+  maxReplicaCount: 20 # CHANGE
+  triggers:
+    - type: rabbitmq
+      authenticationRef: {name: warren-management}
+      metadata:
+        # Over AMQP, KEDA sees only ready jobs, and would remove busy workers as soon as they had taken them all.
+        protocol: http
+        excludeUnacknowledged: "false"
+        mode: QueueLength
+        queueName: jobs # CHANGE: your queue
+        value: "8" # CHANGE: WARREN_CONCURRENCY for a slot for every job, or more to let a backlog stand
+---
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+metadata:
+  name: warren-management
+spec:
+  secretTargetRef:
+    - {parameter: host, name: warren-management, key: url}

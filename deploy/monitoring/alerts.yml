@@ -1,0 +1,50 @@
+groups:
+  - name: warren
+    rules:
+      - alert: WarrenBacklogWithNoAcks
+        # `unless` also holds when no worker is left to have a rate.
+        # CHANGE: the 10m must be longer than your slowest job.
+        expr: >-
+          max by (queue) (warren_ready_jobs) > 0
+          unless on (queue) sum by (queue) (rate(warren_acks_total[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} jobs wait in {{ $labels.queue }}, and none is being finished"
+          description: "`warren status` says whether the queue is paused, stuck or has no worker."
+
+      - alert: WarrenDeadLettersRising
+        # CHANGE: more than 1% of the jobs, and twice the rate of the hour before.
+        expr: >-
+          sum by (queue) (rate(warren_jobs_total{outcome="dead"}[10m]))
+          / sum by (queue) (rate(warren_jobs_total{outcome=~"succeeded|dead|discarded"}[10m])) > 0.01
+          unless on (queue) sum by (queue) (rate(warren_jobs_total{outcome="dead"}[10m]))
+          <= 2 * sum by (queue) (rate(warren_jobs_total{outcome="dead"}[1h] offset 1h))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the jobs of {{ $labels.queue }} fail for good"
+          description: "`warren dead list` shows their errors."
+
+      - alert: WarrenJobsStuck
+        expr: warren_operations_stuck > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs of {{ $labels.queue }} on {{ $labels.instance }} ignore their cancellation"
+          description: "They keep their slots until they end. The worker's log has their ids."
+
+      - alert: WarrenWorkerNotConsuming
+        expr: warren_consuming == 0 unless warren_paused == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} takes no jobs from {{ $labels.queue }}"
+          description: "It is not paused. The worker's log says why."
+
+      - alert: WarrenBacklogUnknown
+        expr: absent(warren_broker_up == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The broker or `warren dashboard` is away, so a backlog would raise no alert"
