@@ -41,6 +41,6 @@ let package = Package(
         .testTarget(
             name: "IntegrationTests",
             dependencies: ["Warren", "WarrenTesting", "WarrenCLI", "TestWorker", "TestSupport"],
-            exclude: ["Harness/browse.py"]),
+            exclude: ["Harness/browse.py", "Harness/call.py"]),
     ]
 )

@@ -83,7 +83,7 @@ int warren_start_guardian(void) {
 }
 
 static _Noreturn void become(const char *path, char *const arguments[], char *const environment[], int input,
-                             int errors, int report) {
+                             int output, int errors, int report) {
     // With no controlling terminal, Ctrl-C reaches the worker alone.
     setsid();
     set_guarded(getpid(), 1);
@@ -94,7 +94,8 @@ static _Noreturn void become(const char *path, char *const arguments[], char *co
     // Ignoring a signal discards it, in case a Ctrl-C came before `setsid`.
     signal(SIGINT, SIG_IGN);
     for (int number = 1; number < 32; number++) signal(number, SIG_DFL);
-    if (dup2(input, STDIN_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 && dup2(report, 3) >= 0) {
+    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
+        dup2(report, 3) >= 0) {
         report = 3;
         fcntl(report, F_SETFD, FD_CLOEXEC);
         close_from(report + 1);
@@ -107,7 +108,8 @@ static _Noreturn void become(const char *path, char *const arguments[], char *co
     _exit(write(report, &error, sizeof error) < 0 ? 126 : 127);
 }
 
-pid_t warren_spawn(const char *path, char *const arguments[], char *const environment[], int input, int errors) {
+pid_t warren_spawn(const char *path, char *const arguments[], char *const environment[], int input, int output,
+                   int errors) {
     // Closed by a successful exec, and otherwise given its errno.
     int report[2];
     if (pipe(report) != 0) return -errno;
@@ -117,7 +119,7 @@ pid_t warren_spawn(const char *path, char *const arguments[], char *const enviro
 #else
     pid_t pid = fork();
 #endif
-    if (pid == 0) become(path, arguments, environment, input, errors, report[1]);
+    if (pid == 0) become(path, arguments, environment, input, output, errors, report[1]);
     int error = pid < 0 ? errno : 0;
     close(report[1]);
     if (pid > 0 && read(report[0], &error, sizeof error) > 0) warren_reap(pid);

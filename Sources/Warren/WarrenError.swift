@@ -23,6 +23,10 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
         public static let refused = Code(description: "refused")
         /// The task was cancelled, or the publisher closed.
         public static let cancelled = Code(description: "cancelled")
+        /// The job of a call became a dead letter, or was discarded. The description is its error.
+        public static let jobFailed = Code(description: "jobFailed")
+        /// No reply came in time. The job is stored, and may have run or may yet.
+        public static let timedOut = Code(description: "timedOut")
         /// The worker stopped while jobs that ignored cancellation still ran.
         public static let jobsAbandoned = Code(description: "jobsAbandoned")
     }

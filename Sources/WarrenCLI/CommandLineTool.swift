@@ -5,7 +5,9 @@ import Warren
 enum CommandLineTool {
     static let version = "0.1.0"
     static let commands: [Command] =
-        [.publish, .work, .status, .top, .dashboard] + Command.control + Command.dead + [.declare, .generate]
+        [.publish, .work, .status, .top, .dashboard, .schedule] + Command.control + Command.dead + [
+            .declare, .generate,
+        ]
 
     static func main() async {
         Console.prepare()

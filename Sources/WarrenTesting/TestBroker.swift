@@ -11,6 +11,7 @@ public final class TestBroker: Sendable {
 
     private let transport: MemoryTransport
     private let workers = Locked<[Worker]>([])
+    private let schedulers = Locked<[Scheduler]>([])
 
     /// How long, in real time, a call waits for jobs before it takes one to be hanging.
     private static let patience = Duration.seconds(30)
@@ -41,26 +42,20 @@ public final class TestBroker: Sendable {
 
     /// Runs a worker that was made with ``workerSettings`` while `body` runs, and then stops it.
     public func running<Value>(_ worker: Worker, _ body: () async throws -> Value) async throws -> Value {
-        let ending = Locked<Result<Void, any Error>?>(nil)
-        let run = Task {
-            var result = Result<Void, any Error>.success(())
-            do { try await worker.run() } catch { result = .failure(error) }
-            ending.withLock { [result] in $0 = result }
-        }
         workers.withLock { $0.append(worker) }
-        defer {
-            workers.withLock { $0.removeAll { $0 === worker } }
-            run.cancel()
-        }
-        try await wait(for: "the worker to start") { worker.isSteady || ending.withLock { $0 != nil } }
-        try ending.withLock { $0 }?.get()
-        let value = try await body()
-        worker.stopNow()
-        try await wait(for: "the worker to stop; a job ignores cancellation") {
-            ending.withLock { $0 != nil }
-        }
-        try ending.withLock { $0 }?.get()
-        return value
+        defer { workers.withLock { $0.removeAll { $0 === worker } } }
+        return try await running(
+            "the worker", { try await worker.run() }, hasStarted: { worker.isSteady }, while: body)
+    }
+
+    /// Runs a scheduler that was made with ``publisherSettings`` while `body` runs, and then stops it.
+    public func running<Value>(_ scheduler: Scheduler, _ body: () async throws -> Value) async throws -> Value
+    {
+        schedulers.withLock { $0.append(scheduler) }
+        defer { schedulers.withLock { $0.removeAll { $0 === scheduler } } }
+        return try await running(
+            "the scheduler", { try await scheduler.run() }, hasStarted: { scheduler.nextWake != nil },
+            while: body)
     }
 
     /// Publishes a job, waits for its first run in a running worker, and says how that ended.
@@ -97,27 +92,29 @@ public final class TestBroker: Sendable {
     /// Waits until the running workers have settled every job that is ready.
     public func settle() async throws {
         try await wait(for: "jobs to end; to move time while one runs, use clock.advance") {
-            workers.withLock { $0 }.allSatisfy(\.isSteady) && transport.isIdle
+            schedulers.withLock { $0 }.allSatisfy { $0.nextWake != nil }
+                && workers.withLock { $0 }.allSatisfy(\.isSteady) && transport.isIdle
         }
     }
 
     /// Moves time on. Each job that comes due runs to its end at its own time, so that one call can pass
-    /// through a whole series of retries.
+    /// through a whole series of retries, or the slots of a schedule.
     public func advance(by duration: Duration) async throws {
         let end = clock.uptime + min(max(duration, .zero), .century)
         repeat {
             try await settle()
-            clock.advance(by: min(transport.nextExpiry ?? end, end) - clock.uptime)
+            let times = [end, transport.nextExpiry] + schedulers.withLock { $0 }.map(\.nextWake)
+            clock.advance(by: (times.compactMap { $0 }.min() ?? end) - clock.uptime)
         } while clock.uptime < end
         try await settle()
     }
 
-    /// Every message that a `Publisher` has sent to `queue`, delayed or not, in order. Retries are not among them.
+    /// Every message published to `queue`, in order: delayed, scheduled and follow-up jobs too, but no retries.
     public func published(to queue: String) -> [Message] {
         transport.published(to: queue).map(Message.init)
     }
 
-    /// Every job of one type that a `Publisher` has sent to `queue`, decoded as a worker would.
+    /// Every job of one type that was published to `queue`, decoded as a worker would.
     public func published<Payload: Job>(_ type: Payload.Type, to queue: String) throws -> [Payload] {
         try published(to: queue).filter { $0.name == Payload.name }.map {
             try JobCoding.decode(type, from: $0.body)
@@ -127,6 +124,26 @@ public final class TestBroker: Sendable {
     /// The dead letters of `queue`, oldest first.
     public func deadLetters(of queue: String) -> [DeadLetter] {
         transport.ready(in: QueueLayout(name: queue).dead).map(DeadLetter.init)
+    }
+
+    private func running<Value>(
+        _ what: String, _ run: @escaping @Sendable () async throws -> Void, hasStarted: () -> Bool,
+        while body: () async throws -> Value
+    ) async throws -> Value {
+        let ending = Locked<Result<Void, any Error>?>(nil)
+        let task = Task {
+            var result = Result<Void, any Error>.success(())
+            do { try await run() } catch { result = .failure(error) }
+            ending.withLock { [result] in $0 = result }
+        }
+        defer { task.cancel() }
+        try await wait(for: "\(what) to start") { hasStarted() || ending.withLock { $0 != nil } }
+        try ending.withLock { $0 }?.get()
+        let value = try await body()
+        task.cancel()
+        try await wait(for: "\(what) to stop; does a job ignore cancellation?") { ending.withLock { $0 } }
+            .get()
+        return value
     }
 
     private func wait(for what: String, until condition: () -> Bool) async throws {

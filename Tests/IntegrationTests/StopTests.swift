@@ -14,10 +14,15 @@ extension OnRabbitMQ {
             try await eventually(is: 200) { finishers.value.count }
             rig.worker.stop()
             try await Rabbit.expect(rig.name, ready: 10, unacked: 200)
+            // The broker holds acks back only from a queue that has fallen behind.
+            if round == 2 {
+                let name = "'%2F_\(rig.name)'"
+                try await Rabbit.eval("sys:suspend(\(name)), timer:apply_after(500, sys, resume, [\(name)])")
+            }
             // Last first, so that no ack can cover another.
             for finish in finishers.value.reversed() {
                 finish()
-                usleep(UInt32(round * 20))
+                usleep(UInt32(round * 100))
             }
             try await rig.finished()
             try await eventually { try await Rabbit.counts(rig.name).unacked == 0 }

@@ -43,14 +43,15 @@ import WarrenTesting
 
         @discardableResult
         func publish(
-            _ bodies: String..., to key: String, via exchange: String = "", headers: FieldTable = [:]
+            _ bodies: String..., to key: String, via exchange: String = "", headers: FieldTable = [:],
+            isMandatory: Bool = true
         ) async throws -> [Receipt.Fate?] {
             fates.update { $0 = [:] }
             channel.publish(
                 bodies.enumerated().map {
                     Publication(
                         token: $0, exchange: exchange, routingKey: key,
-                        envelope: Envelope($1) { $0.headers = headers })
+                        envelope: Envelope($1) { $0.headers = headers }, isMandatory: isMandatory)
                 })
             try await eventually { fates.value.count == bodies.count || !notices.value.isEmpty }
             return bodies.indices.map { fates.value[$0] }
@@ -79,6 +80,7 @@ import WarrenTesting
     @Test(arguments: brokers) func aPublishIsStoredUnroutableOrRefused(broker: String) async throws {
         try await check(on: broker) { client, _ in
             #expect(try await client.publish("a", to: queue) == [.unroutable])
+            #expect(try await client.publish("a", to: queue, isMandatory: false) == [.stored])
             try await client.send(
                 .declareQueue(
                     queue, arguments: ["x-max-length": .int(1), "x-overflow": .string("reject-publish")]))

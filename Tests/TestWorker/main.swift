@@ -11,6 +11,8 @@ struct Chore: Job {
     var failures: Int?
     var crashes: Bool?
     var ignoresCancellation: Bool?
+    /// Where to send two follow-ups, whose ids are ten times this one's and the next.
+    var next: String?
 }
 
 let ledger = open(CommandLine.arguments[2], O_WRONLY | O_APPEND | O_CREAT, 0o644)
@@ -20,8 +22,12 @@ let ledger = open(CommandLine.arguments[2], O_WRONLY | O_APPEND | O_CREAT, 0o644
 }
 
 let worker = Worker(try .fromEnvironment())
-worker.queue(CommandLine.arguments[1]).handle(Chore.self) { chore, context in
+let queue = worker.queue(CommandLine.arguments[1])
+queue.handle(Chore.self) { chore, context in
     record("start \(chore.id)")
+    if let next = chore.next {
+        for id in [chore.id * 10, chore.id * 10 + 1] { try context.publish(Chore(id: id), to: next) }
+    }
     if let milliseconds = chore.milliseconds {
         let sleep: @Sendable () async throws -> Void = {
             try await Task.sleep(for: .milliseconds(milliseconds))

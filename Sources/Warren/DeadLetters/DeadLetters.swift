@@ -34,7 +34,7 @@ public struct DeadLetters: Sendable {
         return try await withReader { $0.total }
     }
 
-    /// Puts letters back in their queue with their attempts reset, and returns how many.
+    /// Puts letters back in their queue with their attempts reset and no expiry, and returns how many.
     ///
     /// A letter is removed only once its copy is confirmed, so an interruption can repeat one but loses none.
     @discardableResult
@@ -63,6 +63,7 @@ public struct DeadLetters: Sendable {
             var envelope = letter.message.envelope.copy(
                 id: letter.message.id ?? JobID.make(), record: JobRecord())
             envelope.restorePriority()
+            envelope.headers[JobRecord.expiryHeader] = nil
             guard
                 await batch.add(Parcel(envelope, to: layout.name, of: layout, at: settings.broker.clock.date))
             else { break }

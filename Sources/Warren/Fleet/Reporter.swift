@@ -129,7 +129,7 @@ extension QueueConsumer {
             name: status.name, isReady: status.isReady, isPaused: status.isPaused, limit: status.limit,
             running: status.running,
             stuck: status.stuck, acks: status.acks, failures: failures)
-        queue.awaitsCopies = state.read { !$0.copies.isEmpty }
+        queue.awaitsCopies = state.read { !$0.publishing.isEmpty }
         pace.measure(&queue, durations: durations, at: now)
 
         // One pass keeps the oldest few, since there can be tens of thousands.

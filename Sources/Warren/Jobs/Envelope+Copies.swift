@@ -58,7 +58,7 @@ extension Envelope {
             } else if isDeath || name == "CC" || name == "BCC" {
                 moved.entries.append(.init(Self.originalPrefix + name, entry.value))
             } else if !name.hasPrefix(JobRecord.headerPrefix) || name.hasPrefix(Self.originalPrefix)
-                || name == Self.cutNote
+                || name == Self.cutNote || name == JobRecord.expiryHeader
             {
                 inert.entries.append(entry)
             }

@@ -8,16 +8,26 @@ public protocol Job: Codable, Sendable {
     static var name: String { get }
 }
 
+/// A job whose handler returns a value, which a caller can wait for with `Publisher.call`.
+public protocol JobWithReply: Job {
+    /// The value. It travels as JSON, as the job does.
+    associatedtype Reply: Codable & Sendable
+}
+
 package enum JobCoding {
-    static let encoder: JSONEncoder = {
+    static let encoder = makeEncoder([])
+    /// Gives the same bytes in every process.
+    static let stableEncoder = makeEncoder(.sortedKeys)
+
+    private static func makeEncoder(_ formatting: JSONEncoder.OutputFormatting) -> JSONEncoder {
         let encoder = JSONEncoder()
-        encoder.outputFormatting = .withoutEscapingSlashes
+        encoder.outputFormatting = formatting.union(.withoutEscapingSlashes)
         encoder.dateEncodingStrategy = .custom { date, encoder in
             var container = encoder.singleValueContainer()
             try container.encode(date.rfc3339)
         }
         return encoder
-    }()
+    }
 
     private static let decoder: JSONDecoder = {
         let decoder = JSONDecoder()
@@ -33,13 +43,15 @@ package enum JobCoding {
     }()
 
     /// A body that does not decode now never will, so the error rules out a retry.
-    package static func decode<Payload: Job>(_ type: Payload.Type, from body: Data) throws(JobError)
+    package static func decode<Payload: Decodable>(
+        _ type: Payload.Type, from body: Data, called noun: String = "job"
+    ) throws(JobError)
         -> Payload
     {
         do {
             return try decoder.decode(type, from: body)
         } catch {
-            throw .fail("cannot decode the job as \(type): \(explanation(of: error))")
+            throw .fail("cannot decode the \(noun) as \(type): \(explanation(of: error))")
         }
     }
 

@@ -1,26 +1,36 @@
-import Foundation
 import Synchronization
+import WarrenAMQP
 
-/// Makes job ids: random UUIDs, from a generator seeded once, since `UUID()` costs a system call.
+/// Makes job ids, which are UUIDs.
 enum JobID {
     private static let seeds = (UInt64.random(in: .min ... .max), UInt64.random(in: .min ... .max))
     private static let count = Atomic<UInt64>(0)
 
+    /// A random id, from a generator seeded once, since `UUID()` costs a system call.
     static func make() -> String {
         let step = count.wrappingAdd(0x9E37_79B9_7F4A_7C15, ordering: .relaxed).newValue
-        let high = scramble(seeds.0 &+ step) & ~0xF000 | 0x4000
-        let low = scramble(seeds.1 &+ step) >> 2 | 1 << 63
+        return text(scramble(seeds.0 &+ step), scramble(seeds.1 &+ step), version: 4)
+    }
+
+    /// The same id for the same parts, in every process and release: the version 5 UUID, in the nil namespace,
+    /// of the parts joined by line feeds.
+    static func derive(from parts: String...) -> String {
+        let name = WireText.withBytes(of: parts.joined(separator: "\n"), Array.init)
+        let words = SHA1.words(of: [UInt8](repeating: 0, count: 16) + name).map(UInt64.init)
+        return text(words[0] << 32 | words[1], words[2] << 32 | words[3], version: 5)
+    }
+
+    private static func text(_ high: UInt64, _ low: UInt64, version: UInt64) -> String {
+        var bits = UInt128(high & ~0xF000 | version << 12) << 64 | UInt128(low & ~(1 << 62) | 1 << 63)
         return String(unsafeUninitializedCapacity: 36) { text in
-            var digit = 0
-            for index in 0..<36 {
+            for index in (0..<36).reversed() {
                 if index == 8 || index == 13 || index == 18 || index == 23 {
                     text[index] = UInt8(ascii: "-")
-                    continue
+                } else {
+                    let digit = UInt8(truncatingIfNeeded: bits) & 0xF
+                    text[index] = digit + (digit < 10 ? UInt8(ascii: "0") : UInt8(ascii: "a") - 10)
+                    bits >>= 4
                 }
-                let value =
-                    UInt8(truncatingIfNeeded: (digit < 16 ? high : low) >> (60 - digit % 16 * 4)) & 0xF
-                text[index] = value + (value < 10 ? UInt8(ascii: "0") : UInt8(ascii: "a") - 10)
-                digit += 1
             }
             return 36
         }

@@ -14,9 +14,13 @@ package struct JobRecord: Equatable, Sendable {
     var suspicion: Suspicion?
     /// When the message became, or becomes, ready. ``Parcel`` writes it.
     private(set) var readyAt: Date?
+    private(set) var expiresAt: Date?
 
     package static let headerPrefix = "warren-"
     static let readyAtHeader = "warren-ready-at"
+    /// The publisher writes this one, and every copy but a replay keeps it.
+    static let expiryHeader = "warren-expires-at"
+    static let errorHeader = "warren-error"
     static let longestError = 2000
 
     init() {}
@@ -27,8 +31,9 @@ package struct JobRecord: Equatable, Sendable {
             headers[name]?.int.map { min(max($0, 0), limit) }
         }
         readyAt = headers[Self.readyAtHeader]?.int.map(Date.init(millisecondsSince1970:))
+        expiresAt = headers[Self.expiryHeader]?.int.map(Date.init(millisecondsSince1970:))
         attempts = number("warren-attempts", upTo: RetryPolicy.mostAttempts) ?? 0
-        error = headers["warren-error"]?.string
+        error = headers[Self.errorHeader]?.string
         failedAt = headers["warren-failed-at"]?.int.map(Date.init(millisecondsSince1970:))
         worker = headers["warren-worker"]?.string
         if let filedAt = headers["warren-suspect-at"]?.int {
@@ -43,7 +48,7 @@ package struct JobRecord: Equatable, Sendable {
     var headers: [FieldTable.Entry] {
         let values: KeyValuePairs<String, FieldValue?> = [
             "warren-attempts": attempts > 0 ? .int(attempts) : nil,
-            "warren-error": error.map { .string($0.shortened(to: Self.longestError)) },
+            Self.errorHeader: error.map { .string($0.shortened(to: Self.longestError)) },
             "warren-failed-at": failedAt.map { .int($0.millisecondsSince1970) },
             "warren-worker": worker.map { .string($0.shortened(to: 200)) },
             "warren-suspect-at": suspicion.map { .int($0.filedAt.millisecondsSince1970) },

@@ -15,9 +15,13 @@ public struct Message: Hashable, Sendable {
 
     /// Encodes a job, so that headers or properties can be added before it is published.
     public init(_ job: some Job, id: String? = nil) throws(WarrenError) {
+        try self.init(job, id: id, encoder: JobCoding.encoder)
+    }
+
+    init(_ job: some Job, id: String?, encoder: JSONEncoder) throws(WarrenError) {
         let name = type(of: job).name
         do {
-            self.init(body: try JobCoding.encoder.encode(job), name: name, id: id)
+            self.init(body: try encoder.encode(job), name: name, id: id)
         } catch {
             throw WarrenError(.invalidMessage, "cannot encode the job '\(name)': \(error)")
         }
@@ -49,7 +53,23 @@ public struct Message: Hashable, Sendable {
     /// The headers. Names that begin with `warren-` are Warren's own, and a publish does not carry them over.
     public var headers: [String: HeaderValue] {
         get { HeaderValue.dictionary(envelope.headers) }
-        set { envelope.headers = HeaderValue.table(newValue) }
+        set {
+            let expiry = expiresAt
+            envelope.headers = HeaderValue.table(newValue)
+            if let expiry { expiresAt = expiry }
+        }
+    }
+
+    /// Whether the job goes ahead of others.
+    public var priority: JobPriority {
+        get { envelope.priority ?? 0 >= JobPriority.lowestHigh ? .high : .normal }
+        set { envelope.priority = newValue.number }
+    }
+
+    /// The time from which no run of the job begins, by the worker's clock. It becomes a dead letter instead.
+    public var expiresAt: Date? {
+        get { envelope.headers[JobRecord.expiryHeader]?.int.map(Date.init(millisecondsSince1970:)) }
+        set { envelope.headers[JobRecord.expiryHeader] = newValue.map { .int($0.millisecondsSince1970) } }
     }
 
     /// The body's media type, such as `application/json`.
@@ -70,7 +90,7 @@ public struct Message: Hashable, Sendable {
         set { envelope.correlationID = newValue }
     }
 
-    /// The AMQP `reply_to`.
+    /// The AMQP `reply_to`: the queue to which a worker sends the job's reply or final error.
     public var replyTo: String? {
         get { envelope.replyTo }
         set { envelope.replyTo = newValue }

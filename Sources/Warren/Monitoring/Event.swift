@@ -4,6 +4,8 @@ public struct Event: Sendable {
     public struct Kind: Hashable, Sendable, CustomStringConvertible {
         enum Name {
             case jobReceived, jobStarted, jobStuck, jobSettled
+            case jobExpired, followUpPublished, replySent, replyReceived, callTimedOut, jobScheduled,
+                slotsSkipped
             case published, confirmed, publishFailed
             case connected, reconnected, disconnected, blocked, unblocked
         }
@@ -18,6 +20,20 @@ public struct Event: Sendable {
         public static let jobStuck = Kind(name: .jobStuck)
         /// A message was acknowledged or went back. It has an `outcome`, and a `duration` if the job ran.
         public static let jobSettled = Kind(name: .jobSettled)
+        /// A job was past its expiry, and became a dead letter without running.
+        public static let jobExpired = Kind(name: .jobExpired)
+        /// The broker confirmed a follow-up of the job.
+        public static let followUpPublished = Kind(name: .followUpPublished)
+        /// The job's reply or final error was sent to its caller.
+        public static let replySent = Kind(name: .replySent)
+        /// A call got its reply or final error.
+        public static let replyReceived = Kind(name: .replyReceived)
+        /// A call got neither in time.
+        public static let callTimedOut = Kind(name: .callTimedOut)
+        /// The broker confirmed the job of a schedule's slot.
+        public static let jobScheduled = Kind(name: .jobScheduled)
+        /// A schedule left out slots that were too old to catch up on.
+        public static let slotsSkipped = Kind(name: .slotsSkipped)
         /// A publish began. For a worker, that is a retry or another copy.
         public static let published = Kind(name: .published)
         /// The broker confirmed a publish.
@@ -62,6 +78,7 @@ public struct Event: Sendable {
 
     /// Whether the job's message was acknowledged.
     var isAcked = false
+    var isUrgent = false
     /// Whether a typed handler has the job's name, which makes it safe as a label.
     var isNameKnown = false
 

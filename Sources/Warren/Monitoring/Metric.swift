@@ -83,7 +83,7 @@ extension Metric {
             samples: values.map { Sample(name: name, labels: $0, value: Double($1)) })
     }
 
-    private init(_ name: String, _ help: String, histograms: [(queue: String, Histogram)]) {
+    init(_ name: String, _ help: String, histograms: [(queue: String, Histogram)]) {
         let samples = histograms.flatMap { queue, histogram in
             let counts = Self.bucketBounds.map {
                 (Self.text(of: $0), histogram.count(upTo: Int(($0 * 1e6).rounded())))
@@ -97,66 +97,5 @@ extension Metric {
             ]
         }
         self.init(name: name, help: help, kind: .histogram, samples: samples)
-    }
-
-    static func ofPublishing(_ totals: Totals, queues: [Totals.Queue]) -> [Metric] {
-        func each(_ value: (Totals.Queue) -> Int) -> [([String: String], Int)] {
-            queues.map { (["queue": $0.name], value($0)) }
-        }
-        return [
-            Metric(
-                "warren_publishes_total", .counter,
-                "Publishes begun, a worker's retries and dead letters included.", each(\.publishes)),
-            Metric(
-                "warren_confirms_total", .counter, "Publishes that the broker confirmed.", each(\.confirms)),
-            Metric(
-                "warren_publish_failures_total", .counter, "Publishes that failed.", each(\.publishFailures)),
-            Metric(
-                "warren_reconnects_total", .counter, "Connections opened in place of lost ones.",
-                each { _ in totals.reconnects }),
-            Metric(
-                "warren_connection_blocked", .gauge, "1 while a broker alarm blocks publishing.",
-                each { _ in min(totals.blockedConnections, 1) }),
-        ]
-    }
-
-    static func ofWorker(_ totals: Totals, _ statuses: [QueueStatus]) -> [Metric] {
-        let queues = statuses.map { totals[queue: $0.name] }
-        func each(_ value: (QueueStatus) -> Int) -> [([String: String], Int)] {
-            statuses.map { (["queue": $0.name], value($0)) }
-        }
-        let jobs = queues.flatMap { queue in
-            queue.jobs.flatMap { label, counts in
-                JobOutcome.all.map {
-                    (["queue": queue.name, "job": label, "outcome": $0.description], counts[$0.index])
-                }
-            }
-        }
-        return [
-            Metric("warren_deliveries_total", .counter, "Messages received.", each(\.deliveries)),
-            Metric(
-                "warren_redeliveries_total", .counter, "Messages received that a worker was given before.",
-                each(\.redeliveries)),
-            Metric("warren_acks_total", .counter, "Messages acknowledged.", each(\.acks)),
-            Metric(
-                "warren_jobs_total", .counter, "Deliveries that have been settled, by job and outcome.", jobs),
-            Metric("warren_operations_running", .gauge, "Jobs running now.", each(\.running)),
-            Metric(
-                "warren_operations_stuck", .gauge, "Jobs that were cancelled and still run.", each(\.stuck)),
-            Metric(
-                "warren_prefetch_limit", .gauge, "The queue's maxConcurrentOperationCount.", each(\.limit)),
-            Metric(
-                "warren_consuming", .gauge, "1 while the queue is being consumed.",
-                each { $0.isReady && !$0.isPaused ? 1 : 0 }),
-            Metric(
-                "warren_paused", .gauge, "1 while the queue is paused on purpose.",
-                each { $0.isPaused ? 1 : 0 }),
-            Metric(
-                "warren_job_duration_seconds", "How long jobs ran.",
-                histograms: queues.map { ($0.name, $0.durations) }),
-            Metric(
-                "warren_job_wait_seconds", "How long jobs were ready before they started.",
-                histograms: queues.map { ($0.name, $0.waits) }),
-        ] + ofPublishing(totals, queues: queues)
     }
 }

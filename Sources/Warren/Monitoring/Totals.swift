@@ -10,6 +10,9 @@ struct Totals {
         var publishes = 0
         var confirms = 0
         var publishFailures = 0
+        var urgentDeliveries = 0
+        /// The counts of the events that most jobs do not have.
+        var rarities: [Event.Kind: Int] = [:]
         var durations = Histogram()
         var waits = Histogram()
         /// For each job label, a count for each outcome.
@@ -56,6 +59,7 @@ struct Totals {
             let index = index(of: event)
             queues[index].deliveries += 1
             if event.isRedelivered { queues[index].redeliveries += 1 }
+            if event.isUrgent { queues[index].urgentDeliveries += 1 }
         case .jobStarted:
             queues[index(of: event)].waits.record(event.duration ?? .zero)
         case .jobSettled:
@@ -67,6 +71,9 @@ struct Totals {
         case .published: queues[index(of: event)].publishes += 1
         case .confirmed: queues[index(of: event)].confirms += 1
         case .publishFailed: queues[index(of: event)].publishFailures += 1
+        case .jobExpired, .followUpPublished, .replySent, .replyReceived, .callTimedOut, .jobScheduled,
+            .slotsSkipped:
+            queues[index(of: event)].rarities[event.kind, default: 0] += 1
         case .reconnected: reconnects += 1
         case .blocked: blockedConnections += 1
         case .unblocked: blockedConnections -= 1

@@ -19,14 +19,18 @@ final class Courier: Sendable {
         var sweep: (time: Duration, alarm: Alarm)?
     }
 
-    let monitor = Monitor()
+    let monitor: Monitor
 
     private let broker: Broker
     private let name: String
     private let log: Log
+    private let replies: ReplyQueue?
     private let state: Watched<State>
 
-    init(broker: Broker, name: String, log: Log) {
+    /// With `replies`, each connection listens on that queue before it publishes.
+    init(broker: Broker, name: String, log: Log, monitor: Monitor, replies: ReplyQueue? = nil) {
+        self.monitor = monitor
+        self.replies = replies
         self.broker = broker
         self.name = name
         self.log = log
@@ -83,8 +87,8 @@ final class Courier: Sendable {
             return (state.task, state.connection)
         }
         task?.cancel()
+        replies?.failAll(Self.closed)
         await connection?.close(timeout: timeout)
-        monitor.end()
     }
 
     private static let closed = WarrenError(.cancelled, "the publisher was closed")
@@ -140,7 +144,9 @@ final class Courier: Sendable {
 
     private func stayConnected() async {
         var backoff = Backoff()
-        while await state.wait(until: { $0.outbox.hasWaiting }), !Task.isCancelled {
+        while await state.wait(until: { $0.outbox.hasWaiting || self.replies?.hasCalls == true }),
+            !Task.isCancelled
+        {
             let start = broker.clock.uptime
             let error = await connectAndPublish()
             guard !Task.isCancelled else { return }
@@ -172,6 +178,7 @@ final class Courier: Sendable {
         }
         var failure = TransportError.closed
         do {
+            try await replies?.listen(on: connection)
             while await alarmHasPassed() { try await publish(on: connection) }
         } catch {
             failure = error

@@ -144,7 +144,7 @@ struct Outbox {
     }
 
     private func isPrepared(_ route: Route) -> Bool {
-        !route.layout.declares || preparedRoutes.contains(route)
+        !route.needsPreparing || preparedRoutes.contains(route)
     }
 
     private func hasRoom(for entry: Entry) -> Bool {

@@ -6,27 +6,38 @@ import WarrenAMQP
 /// Share one publisher: it connects when first used, reconnects by itself, and sends the jobs of all its
 /// callers without waiting for one confirmation before the next job.
 public final class Publisher: Sendable {
-    private let settings: PublisherSettings
+    let settings: PublisherSettings
+    let monitor = Monitor()
+    let replies = ReplyQueue()
+    /// Calls have a connection of their own, so that a publisher which makes none needs no queue for replies.
+    let caller: Courier
     private let courier: Courier
 
     /// Creates a publisher. It does not connect yet.
     public init(_ settings: PublisherSettings) {
+        let name = "warren publisher \(WorkerSettings.processID)"
         self.settings = settings
-        courier = Courier(
-            broker: settings.broker, name: "warren publisher \(WorkerSettings.processID)", log: settings.log)
+        courier = Courier(broker: settings.broker, name: name, log: settings.log, monitor: monitor)
+        caller = Courier(
+            broker: settings.broker, name: name + " (calls)", log: settings.log, monitor: monitor,
+            replies: replies)
     }
 
     deinit {
-        Task { [courier] in await courier.close(timeout: .seconds(1)) }
+        monitor.end()
+        for courier in [courier, caller] { Task { await courier.close(timeout: .seconds(1)) } }
     }
 
     /// Publishes a job, and returns its id.
     @discardableResult
     public func publish(
-        _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now
+        _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
+        priority: JobPriority = .normal,
+        expiresAt: Date? = nil
     ) async throws(PublishError) -> String {
-        let message: Message
+        var message: Message
         do { message = try Message(job, id: id) } catch { throw PublishError(error) }
+        (message.priority, message.expiresAt) = (priority, expiresAt)
         return try await publish(message, to: queue, when: when)
     }
 
@@ -35,22 +46,7 @@ public final class Publisher: Sendable {
     public func publish(
         _ message: Message, to queue: String, when: StartTime = .now
     ) async throws(PublishError) -> String {
-        var message = message
-        var id = message.id ?? JobID.make()
-        message.id = id
-        var isStored = false
-        do {
-            try await settings.middleware[...].run(message, to: queue) { message in
-                id = message.id ?? id
-                try await courier.send(
-                    parcel(message, to: queue, when: when), timeout: settings.confirmTimeout)
-                isStored = true
-            }
-        } catch {
-            throw error as? PublishError
-                ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
-        }
-        return id
+        try await send(message, to: queue, when: when, by: courier, timeout: settings.confirmTimeout)
     }
 
     /// Publishes jobs in order, reading ahead only a little. It stops at the first failure, which says how
@@ -71,33 +67,54 @@ public final class Publisher: Sendable {
 
     /// The publisher's metrics as they stand.
     public var metrics: [Metric] {
-        courier.monitor.totals { Metric.ofPublishing($0, queues: $0.queues) }
+        monitor.totals(Metric.ofPublisher)
     }
 
     /// The publisher's events from now until it is closed. Each call gives a stream of its own, which keeps
     /// the newest 65,536 events if its reader falls behind.
     public func events() -> AsyncStream<Event> {
-        courier.monitor.events()
+        monitor.events()
     }
 
-    /// Waits for the publishes under way, then closes the connection. Later publishes throw.
+    /// Waits for the publishes under way, then disconnects. Calls that still wait throw, as do later publishes.
     public func close() async {
-        await courier.drain()
-        await courier.close(timeout: .seconds(1))
+        for courier in [courier, caller] { await courier.drain() }
+        await closeNow()
+    }
+
+    func closeNow() async {
+        for courier in [courier, caller] { await courier.close(timeout: .seconds(1)) }
+        monitor.end()
     }
 
     package func makeBatch() -> Batch {
         Batch(courier: courier, timeout: settings.confirmTimeout, clock: settings.broker.clock)
     }
 
-    /// Checks everything that the broker would hang up over.
     package func parcel(_ message: Message, to queue: String, when: StartTime) throws(WarrenError) -> Parcel {
-        try QueueLayout.validate(queue)
-        let envelope = message.envelope.fresh()
-        if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)") }
         let layout = QueueLayout(name: queue, kind: settings.queueKind, declares: settings.declares)
-        let now = settings.broker.clock.date
-        return Parcel(envelope, to: queue, of: layout, at: now, after: try when.delay(from: now))
+        return try Parcel(message, to: layout, when: when, at: settings.broker.clock.date)
+    }
+
+    /// Sends one message through the middleware, and returns its id.
+    func send(_ message: Message, to queue: String, when: StartTime, by courier: Courier, timeout: Duration)
+        async throws(PublishError) -> String
+    {
+        var message = message
+        var id = message.id ?? JobID.make()
+        message.id = id
+        var isStored = false
+        do {
+            try await settings.middleware[...].run(message, to: queue) { message in
+                id = message.id ?? id
+                try await courier.send(parcel(message, to: queue, when: when), timeout: timeout)
+                isStored = true
+            }
+        } catch {
+            throw error as? PublishError
+                ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
+        }
+        return id
     }
 
     private func publish<Item>(

@@ -4,16 +4,32 @@ import WarrenAMQP
 /// Where a publish goes, and so what must exist before it is sent.
 struct Route: Hashable, Sendable {
     let layout: QueueLayout
-    /// The job queue of `layout`, or one of its companions.
+    /// The job queue of `layout`, one of its companions, or a caller's queue.
     let queue: String
     /// The level at which a delayed job enters the chain.
     var delayLevel: Int?
+    /// Whether the job asks for a high priority, which its queue may not have.
+    var isUrgent = false
+    /// Whether it leads to a caller, who may have left.
+    var isReply = false
+
+    /// Whether anything is to be declared or looked into before the first publish.
+    var needsPreparing: Bool { !isReply && (layout.declares || isUrgent) }
 }
 
 /// A message that is ready to be sent.
 package struct Parcel: Sendable {
     private(set) var route: Route
     package private(set) var envelope: Envelope
+
+    /// A new job. This checks everything that the broker would hang up over.
+    init(_ message: Message, to layout: QueueLayout, when: StartTime, at now: Date) throws(WarrenError) {
+        try QueueLayout.validate(layout.name)
+        let envelope = message.envelope.fresh()
+        if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)") }
+        self.init(envelope, to: layout.name, of: layout, at: now, after: try when.delay(from: now))
+        route.isUrgent = message.priority == .high
+    }
 
     init(
         _ envelope: Envelope, to queue: String, of layout: QueueLayout, at now: Date,
@@ -32,9 +48,15 @@ package struct Parcel: Sendable {
         self.envelope.headers.entries += levels.map(DelayChain.header)
     }
 
+    init(reply: Envelope, to address: String, from layout: QueueLayout) {
+        route = Route(layout: layout, queue: address, isReply: true)
+        envelope = reply
+    }
+
     func publication(token: Int) -> Publication {
+        // RabbitMQ returns a mandatory message to a direct reply-to address even when it has delivered it.
         Publication(
             token: token, exchange: route.delayLevel.map(DelayChain.name) ?? "", routingKey: route.queue,
-            envelope: envelope)
+            envelope: envelope, isMandatory: !route.isReply)
     }
 }

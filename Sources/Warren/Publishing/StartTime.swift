@@ -20,7 +20,7 @@ public struct StartTime: Hashable, Sendable {
     }
 
     /// A longer delay is refused, since shortening it would run the job early.
-    func delay(from now: Date) throws(WarrenError) -> Duration {
+    package func delay(from now: Date) throws(WarrenError) -> Duration {
         let delay =
             date.map { .milliseconds($0.millisecondsSince1970 - now.millisecondsSince1970) } ?? delay
         guard delay <= DelayChain.longest else {

@@ -31,10 +31,12 @@ enum Disposition: Equatable {
     case succeed
     case discard(reason: String)
     case requeue
-    /// The last four publish a copy, and ack only once that is confirmed.
+    /// The rest publish a copy, and ack only once that is confirmed.
     case retry(after: Duration, error: String)
     case snooze(Duration)
     case deadLetter(error: String)
+    /// A dead letter that uses no attempt, since the job did not run.
+    case expire(error: String)
     case isolate(Suspicion)
 
     /// How long the job's copy waits.
@@ -42,6 +44,15 @@ enum Disposition: Equatable {
         switch self {
         case .retry(let delay, _), .snooze(let delay): delay
         default: nil
+        }
+    }
+
+    /// The same, with no wait longer than `limit`.
+    func waiting(atMost limit: Duration) -> Disposition {
+        switch self {
+        case .retry(let delay, let error): .retry(after: min(delay, DelayChain.clamp(limit)), error: error)
+        case .snooze(let delay): .snooze(min(delay, DelayChain.clamp(limit)))
+        default: self
         }
     }
 

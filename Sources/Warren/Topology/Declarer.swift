@@ -54,6 +54,13 @@ package struct Declarer {
 
     /// Creates what a publish along `route` needs and does not find.
     mutating func prepare(toPublish route: Route) async throws(TransportError) {
+        if route.layout.declares { try await declareWhatIsMissing(along: route) }
+        if route.isUrgent, let reason = try await whyPriorityIsIgnored(along: route) {
+            log(.warning, "The high priority may have no effect: \(reason)", ["queue": route.queue])
+        }
+    }
+
+    private mutating func declareWhatIsMissing(along route: Route) async throws(TransportError) {
         if try await isMissing(route.queue) {
             try await declare(route.layout)
             if route.queue == route.layout.suspects {
@@ -84,6 +91,31 @@ package struct Declarer {
         for line in Intercom.Line.allCases {
             try await declareIfMissing(exchange: line.rawValue, kind: "fanout")
         }
+    }
+
+    private mutating func whyPriorityIsIgnored(along route: Route) async throws(TransportError) -> String? {
+        guard route.delayLevel == nil else { return "a job loses it when it is delayed" }
+        guard let kind = route.layout.declares ? try await kind(of: route.layout) : route.layout.kind else {
+            return "Warren did not declare this queue, and cannot tell whether it has priorities"
+        }
+        return kind == .quorum && connection.version.lexicographicallyPrecedes([4])
+            ? "quorum queues have priorities only from RabbitMQ 4 on; classic ones have them here" : nil
+    }
+
+    /// AMQP tells nothing of a queue's arguments but whether they are the same as those of a declare.
+    private mutating func kind(of layout: QueueLayout) async throws(TransportError) -> QueueKind? {
+        for kind in [layout.kind, layout.kind == .quorum ? .classic : .quorum] {
+            do {
+                try await request(
+                    .declareQueue(
+                        layout.name, arguments: QueueLayout(name: layout.name, kind: kind).arguments))
+                return kind
+            } catch {
+                if error.kind == .accessRefused { return layout.kind }
+                guard error.kind == .conflict else { throw error }
+            }
+        }
+        return nil
     }
 
     /// A user who may publish to a queue need not be allowed to look at it.

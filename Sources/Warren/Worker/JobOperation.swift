@@ -22,6 +22,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         var passedTimeout: Duration?
         /// The operation that the handler made, if it made one.
         weak var guest: Operation?
+        /// What the handler has left to be sent if it succeeds.
+        var sequel: Sequel?
     }
 
     let run = Locked(Run())
@@ -42,6 +44,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     var message: Message { Message(delivery.envelope) }
     var jobName: String? { delivery.envelope.type.flatMap { $0.isEmpty ? nil : $0 } }
+    var replyAddress: String? { delivery.envelope.replyTo.flatMap { $0.isEmpty ? nil : $0 } }
     var attempt: Int { record.attempts + 1 }
     var fractionCompleted: Double? { reportedFraction ?? run.withLock { $0.guest }?.reportedFraction }
 
@@ -55,13 +58,14 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         (event.jobID, event.jobName, event.attempt, event.isRedelivered) = (
             id, jobName, attempt, delivery.isRedelivered
         )
+        event.isUrgent = delivery.envelope.priority ?? 0 >= JobPriority.lowestHigh
         return event
     }
 
     override func main() {
         guard consumer.start(self) else { return finish(throwing: CancellationError()) }
-        if trial == nil, let suspicion = consumer.suspicion(of: delivery) {
-            onFinish { [self] _ in consumer.finish(self, .isolate(suspicion)) }
+        if let disposition = reasonNotToRun {
+            onFinish { [self] _ in consumer.finish(self, disposition) }
             return finish()
         }
         do {
@@ -73,6 +77,24 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
             beginRun(with: nil)
             finish(throwing: error)
         }
+    }
+
+    private var reasonNotToRun: Disposition? {
+        if let expiry = record.expiresAt, consumer.clock.date >= expiry {
+            let history = record.error.map { "; its last error was: \($0)" } ?? ""
+            return .expire(error: "the job expired at \(expiry.rfc3339)\(history)")
+        }
+        return trial == nil ? consumer.suspicion(of: delivery).map(Disposition.isolate) : nil
+    }
+
+    /// A job does not wait past its expiry, so that its dead letter is there on time.
+    func disposition(after outcome: Outcome) -> Disposition {
+        if outcome == .succeeded { return .succeed }
+        let policy = run.withLock { $0.handler?.retry } ?? consumer.settings.retry
+        let disposition = Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) }
+        guard let expiry = record.expiresAt else { return disposition }
+        return disposition.waiting(
+            atMost: .milliseconds(expiry.millisecondsSince1970 - consumer.clock.date.millisecondsSince1970))
     }
 
     /// Starts the clocks, and arranges that the message is settled once the operation has finished.
@@ -91,9 +113,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
                 return run.passedTimeout
             }
             let outcome = Outcome(result, wasCancelled: isCancelled, timeoutPassed: passedTimeout)
-            let policy = handler?.retry ?? consumer.settings.retry
-            consumer.finish(
-                self, Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) })
+            consumer.finish(self, disposition(after: outcome))
         }
     }
 

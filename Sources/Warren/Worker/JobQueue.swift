@@ -62,6 +62,20 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         handle(type, retry: retry, timeout: timeout, with: .task(body))
     }
 
+    /// Handles the jobs of one type with `async` code whose value goes to the job's caller, if it has one.
+    public func handle<Payload: JobWithReply>(
+        _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,
+        _ body: @escaping @Sendable (Payload, JobContext) async throws -> Payload.Reply
+    ) {
+        handle(
+            type, retry: retry, timeout: timeout,
+            with: .task { job, context in
+                let value = try await body(job, context)
+                // A retry would do the work again, and fail in the same way.
+                do { try context.reply(value) } catch { throw JobError.fail("\(error)") }
+            })
+    }
+
     /// Handles the jobs of one type with a handler of any form, in place of any earlier one for that name.
     public func handle<Payload: Job>(
         _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,

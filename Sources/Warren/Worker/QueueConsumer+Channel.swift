@@ -56,16 +56,16 @@ extension QueueConsumer {
                 state.slots.window.ended(consumer)
             }
         case .closed(let error):
-            let (orphans, copies) = update { state in
+            let (orphans, publishing) = update { state in
                 (state.channel, state.channelLoss) = (nil, error)
                 (state.isConsuming, state.hasUnflushedAcks) = (false, false)
                 let orphans = state.slots.channelClosed()
                 if ConsumerTimeouts.isCause(of: error) {
                     state.consumerTimeouts.blame(orphans, at: clock.uptime)
                 }
-                return (orphans, Array(state.copies.values))
+                return (orphans, Array(state.publishing.values))
             }
-            for copy in copies { copy.cancel() }
+            for task in publishing { task.cancel() }
             for job in orphans { job.cancelSoon() }
         case .receipts:
             break

@@ -1,20 +1,21 @@
 import Foundation
 import WarrenAMQP
 
-// The end of a job's way: the copy, if it needs one, and then the ack.
+// The end of a job's way: whatever must be published first, and then the ack.
 extension QueueConsumer {
     func settle(_ job: JobOperation, _ disposition: Disposition) {
         // A suspect that came back unchanged would look as if it had crashed its worker.
         let disposition: Disposition =
             if disposition == .requeue, let trial = job.trial { .isolate(trial) } else { disposition }
-        switch disposition {
-        case .succeed, .discard, .requeue:
-            update { conclude(job, disposition, &$0) }
-        case .retry, .snooze, .deadLetter, .isolate:
-            update { state in
-                guard state.slots.canSettle(job) else { return conclude(job, disposition, &state) }
-                state.copies[job] = Task { await publishCopy(of: job, disposition) }
+        let publishes =
+            switch disposition {
+            case .requeue: false
+            case .succeed, .discard: job.replyAddress != nil || job.run.withLock { $0.sequel != nil }
+            case .retry, .snooze, .deadLetter, .expire, .isolate: true
             }
+        update { state in
+            guard publishes, state.slots.canSettle(job) else { return conclude(job, disposition, &state) }
+            state.publishing[job] = Task { await publishAndConclude(job, disposition) }
         }
     }
 
@@ -31,59 +32,17 @@ extension QueueConsumer {
         }
     }
 
-    /// Keeps trying, with the job in its slot, until the copy is confirmed or the job's channel closes.
-    private func publishCopy(of job: JobOperation, _ disposition: Disposition) async {
-        let parcel = copy(of: job, disposition)
-        if worker.stopsWhenEmpty, parcel.route.delayLevel != nil {
-            state.update { $0.awaitedRetries.ids.insert(job.id) }
-        }
-        var backoff = Backoff()
-        var isStored = false
-        while !isStored, !Task.isCancelled {
-            do {
-                // With a deadline, each try during an outage could leave one more copy behind.
-                try await courier.send(parcel, timeout: .century)
-                isStored = true
-            } catch {
-                if error.code == .cancelled { break }
-                job.log(
-                    .error, "Cannot store the job's copy, so it keeps its slot; trying again",
-                    ["to": parcel.route.queue, "error": error.cause.description])
-                await clock.sleep(for: backoff.next() + .seconds(1))
-            }
-        }
-        if isStored { report(job, disposition) }
+    /// The job keeps its slot meanwhile. If its channel closes, the task is cancelled.
+    private func publishAndConclude(_ job: JobOperation, _ intended: Disposition) async {
+        var disposition = intended == .succeed ? await publishFollowUps(of: job) : intended
+        if let copy = copy(of: job, disposition), await !store(copy, of: job) { disposition = .requeue }
+        report(job, disposition)
+        await reply(to: job, disposition)
         update { state in
-            state.copies[job] = nil
-            conclude(job, isStored ? disposition : .requeue, &state)
+            state.publishing[job] = nil
+            conclude(job, disposition, &state)
         }
         if case .isolate = disposition, job.trial == nil { summons.update { $0 = true } }
-    }
-
-    private func copy(of job: JobOperation, _ disposition: Disposition) -> Parcel {
-        var record = job.record
-        record.suspicion = nil
-        var queue = layout.name
-        func noteFailure(_ error: String) {
-            (record.attempts, record.error, record.failedAt, record.worker) = (
-                job.attempt, error, clock.date, worker.id
-            )
-        }
-        switch disposition {
-        case .retry(_, let error):
-            noteFailure(error)
-        case .deadLetter(let error):
-            noteFailure(error)
-            queue = layout.dead
-        case .isolate(let suspicion):
-            record.suspicion = suspicion
-            queue = layout.suspects
-        case .succeed, .discard, .requeue, .snooze:
-            break
-        }
-        return Parcel(
-            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, at: clock.date,
-            after: disposition.delay ?? .zero)
     }
 
     private func report(_ job: JobOperation, _ disposition: Disposition) {
@@ -97,6 +56,9 @@ extension QueueConsumer {
             job.log(
                 .error, "The job failed and is now a dead letter",
                 ["attempt": attempt, "error": error.shortened(to: 500)])
+        case .expire(let error):
+            monitor.emit(job.event(.jobExpired))
+            job.log(.warning, "The job expired and is now a dead letter", ["error": error.shortened(to: 500)])
         case .snooze(let delay):
             job.log(.debug, "The job snoozes", ["for": delay.text])
         case .isolate where job.trial == nil:
@@ -120,7 +82,7 @@ extension JobOperation {
         case .requeue, .isolate: event.outcome = .requeued
         case .snooze: event.outcome = .retried
         case .retry(_, let error): (event.outcome, event.reason) = (.retried, error)
-        case .deadLetter(let error): (event.outcome, event.reason) = (.dead, error)
+        case .deadLetter(let error), .expire(let error): (event.outcome, event.reason) = (.dead, error)
         case .discard(let reason): (event.outcome, event.reason) = (.discarded, reason)
         }
         event.reason = event.reason?.shortened(to: JobRecord.longestError)

@@ -15,8 +15,8 @@ final class QueueConsumer: Sendable {
         var hasEverConsumed = false
         var hasSuspectQueue = false
         var hasUnflushedAcks = false
-        /// The tasks that are publishing a job's copy.
-        var copies: [JobOperation: Task<Void, Never>] = [:]
+        /// The tasks that publish what must come before a job's ack.
+        var publishing: [JobOperation: Task<Void, Never>] = [:]
         var stuck: Set<JobOperation> = []
         var consumerTimeouts = ConsumerTimeouts()
         /// Kept only by a worker that stops when empty.

@@ -28,7 +28,8 @@ public final class Worker: Sendable {
         self.settings = settings
         state = Watched(State(), clock: settings.broker.clock)
         courier = Courier(
-            broker: settings.broker, name: "warren worker \(settings.id) (copies)", log: settings.log)
+            broker: settings.broker, name: "warren worker \(settings.id) (publishing)", log: settings.log,
+            monitor: Monitor())
         summons = Watched(false, clock: settings.broker.clock)
     }
 

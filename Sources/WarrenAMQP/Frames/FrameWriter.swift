@@ -62,7 +62,7 @@ final class FrameWriter {
         var fields = amqp_basic_publish_t()
         fields.exchange = arena.bytes(publication.exchange)
         fields.routing_key = arena.bytes(publication.routingKey)
-        fields.mandatory = 1
+        fields.mandatory = publication.isMandatory ? 1 : 0
         try method(WARREN_BASIC_PUBLISH, fields, on: channel)
 
         defer { arena.recycle() }

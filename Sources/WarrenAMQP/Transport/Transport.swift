@@ -28,7 +28,7 @@ package protocol Connection: AnyObject, Sendable {
 package protocol Channel: AnyObject, Sendable {
     /// Sends a request. `completion` is called exactly once, within a deadline.
     func send(_ request: Request, completion: @escaping @Sendable (Result<Reply, TransportError>) -> Void)
-    /// Publishes as mandatory, after `.selectConfirms`. The tokens come back in `.receipts`.
+    /// Publishes, after `.selectConfirms`. The tokens come back in `.receipts`.
     func publish(_ publications: [Publication])
     func ack(_ tag: UInt64)
     func requeue(_ tag: UInt64)
@@ -117,8 +117,13 @@ package final class Publication: Sendable {
     package let routingKey: String
     /// It must have no `flaw`.
     package let envelope: Envelope
+    /// If not, a message that no queue takes is dropped, and its receipt says `.stored`.
+    package let isMandatory: Bool
 
-    package init(token: Int, exchange: String, routingKey: String, envelope: Envelope) {
+    package init(
+        token: Int, exchange: String, routingKey: String, envelope: Envelope, isMandatory: Bool = true
+    ) {
+        self.isMandatory = isMandatory
         self.token = token
         self.exchange = exchange
         self.routingKey = routingKey

@@ -49,6 +49,7 @@ struct Flag: Sendable {
         .setting("log-format", "FORMAT", "text or json. Default: text."),
     ]
 
+    static let http = setting("http", "HOST:PORT", "Serve /metrics, /healthz and /readyz here.")
     static let queueKind = setting(
         "queue-kind", "KIND", "Declare a missing queue as quorum or classic. Default: quorum.")
     static let noDeclare = setting("no-declare", nil, "Declare no queue for jobs; it must exist.")

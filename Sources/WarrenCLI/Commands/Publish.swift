@@ -21,12 +21,17 @@ extension Command {
             Flag("header", "K=V", "Add a header. It can be given more than once.", repeats: true),
             Flag("delay", "DURATION", "Make the jobs ready only after this long, up to a year."),
             Flag("at", "TIME", "Make them ready at this time, such as 2030-01-31T09:00:00+01:00."),
+            Flag("priority", "LEVEL", "high or normal. Default: normal."),
+            Flag("expire-after", "DURATION", "Begin no run later than this after the jobs become ready."),
+            Flag("wait", nil, "Wait for exactly one job, and print its reply. Exit 1 if it fails for good."),
+            Flag("wait-timeout", "DURATION", "The same, for this long after it is ready. Default: 5m."),
             .confirmTimeout, .queueKind, .noDeclare,
         ],
         examples: [
             #"warren publish images --job thumbnail --body '{"url": "https://example.com/a.png"}'"#,
             "warren publish images jobs.json --delay 10m",
             "find . -name '*.png' | warren publish images --lines",
+            "warren publish words --body 'one two three' --wait",
         ],
         run: { try await Publish($0).run() })
 }
@@ -36,6 +41,8 @@ private struct Publish {
     private let publisher: Publisher
     private let file: InputFile?
     private let when: StartTime
+    private let expireAfter: Duration?
+    private let waitTimeout: Duration?
     /// Every job is this message with another body.
     private var template: Message
 
@@ -48,9 +55,14 @@ private struct Publish {
         self.arguments = arguments
         publisher = Publisher(try PublisherSettings(from: arguments.settings))
         when = try Self.startTime(arguments)
+        expireAfter = try arguments["expire-after"]?.duration(atLeast: .milliseconds(1))
+        waitTimeout =
+            try arguments["wait-timeout"]?.duration(atLeast: .milliseconds(1))
+            ?? (arguments.has("wait") ? .seconds(300) : nil)
         template = Message(
             body: Data(), name: arguments["job"]?.text, id: arguments["id"]?.text,
             headers: try Self.headers(arguments))
+        template.priority = try arguments["priority"]?.choice(["high": .high, "normal": .normal]) ?? .normal
         if !arguments.has("body"), !arguments.has("raw") {
             template.contentType = arguments.has("lines") ? "text/plain; charset=utf-8" : "application/json"
         }
@@ -64,6 +76,7 @@ private struct Publish {
 
     func run() async throws {
         if file?.isTerminal == true { Console.note("Type the jobs, and end with Ctrl-D.") }
+        if let waitTimeout { return try await call(timeout: waitTimeout) }
         let total = try checkWholeFile()
         let batch = publisher.makeBatch()
         let stopwatch = Stopwatch()
@@ -94,6 +107,40 @@ private struct Publish {
         Console.print("Published \(count.counting("job")) to \(arguments.queue)\(detail ?? "")".printable)
     }
 
+    private func call(timeout: Duration) async throws {
+        var reader = makeReader { false }
+        let message = try job(Self.onlyBody(of: &reader, for: "--wait"))
+        let timeout = max(try when.delay(from: Date()), .zero) + timeout
+        do {
+            Console.print(
+                reply: try await publisher.call(message, in: arguments.queue, when: when, timeout: timeout)
+                    .body)
+            await publisher.close()
+        } catch {
+            await publisher.close()
+            throw (error as? WarrenError)?.code == .jobFailed
+                ? Failure.failed("the job failed: \(error)") : error
+        }
+    }
+
+    private func job(_ body: Data) throws(WarrenError) -> Message {
+        var message = template
+        message.body = body
+        if let expireAfter {
+            message.expiresAt = Date() + (max(try when.delay(from: Date()), .zero) + expireAfter).inSeconds
+        }
+        return message
+    }
+
+    private static func onlyBody(of reader: inout any JobReader, for flag: String) throws -> Data {
+        let first = try reader.next()
+        guard let first, try reader.next() == nil else {
+            throw Failure.usage(
+                "\(flag) takes exactly one job, and the input has \(first == nil ? "none" : "more")")
+        }
+        return first
+    }
+
     /// Returns the count of jobs, if the input can be read twice.
     private func checkWholeFile() throws -> Int? {
         guard let file, file.canRewind else { return nil }
@@ -111,16 +158,10 @@ private struct Publish {
     /// Returns the id of the last job.
     private func send(in batch: Batch) async throws -> String? {
         var reader = makeReader { batch.hasFailed }
-        var message = template
         var lastID: String?
-        var next = try reader.next()
-        if arguments.has("id"), try next == nil || reader.next() != nil {
-            throw Failure.usage(
-                "--id takes exactly one job, and the input has \(next == nil ? "none" : "more")")
-        }
+        var next = try arguments.has("id") ? Self.onlyBody(of: &reader, for: "--id") : reader.next()
         while let body = next {
-            message.body = body
-            let parcel = try publisher.parcel(message, to: arguments.queue, when: when)
+            let parcel = try publisher.parcel(job(body), to: arguments.queue, when: when)
             guard await batch.add(parcel) else { break }
             lastID = parcel.envelope.messageID
             next = try reader.next()
@@ -135,7 +176,8 @@ private struct Publish {
         }
         let source = { try file.read(shouldStop: shouldStop) }
         if arguments.has("raw") { return RawReader(name: file.name, source: source) }
-        let scanner = TextScanner(name: file.name, source: source)
+        var scanner = TextScanner(name: file.name, source: source)
+        scanner.adviceOnBinary = ", or send its bytes with --raw"
         return arguments.has("lines") ? LineReader(scanner: scanner) : JSONReader(scanner: scanner)
     }
 

@@ -12,7 +12,8 @@ extension Command {
         details: """
             The program runs without a shell. It gets the job's body on standard input, and WARREN_JOB_ID,
             WARREN_JOB_NAME, WARREN_JOB_ATTEMPT and WARREN_JOB_QUEUE in its environment. Exit status 0 is
-            success, 65 a failure that no retry can mend, and anything else a failure to retry.
+            success, 65 a failure that no retry can mend, and anything else a failure to retry. Its standard
+            output passes through, and is also the reply if the job has a caller.
             Ctrl-C or SIGTERM lets running programs finish. A second one stops them and requeues their jobs.
             """,
         flags: [
@@ -28,7 +29,7 @@ extension Command {
             Flag(
                 "bind", "EXCHANGE[:KEY]", "Bind the queue to an exchange. It can be given more than once.",
                 repeats: true),
-            .setting("http", "HOST:PORT", "Serve /metrics, /healthz and /readyz here."),
+            .http,
             .setting("worker-id", "ID", "The worker's name in 'warren status'. Default: PID@HOST."),
             .setting("no-remote-control", nil, "Ignore 'warren resize', 'pause' and 'resume'."),
             .setting("no-fleet", nil, "Neither report to 'warren status' nor take orders."),
@@ -71,7 +72,7 @@ extension Command {
 
         let stopwatch = Stopwatch()
         try await worker.run(
-            stopOnSignals: true, http: arguments.settings["http"].map { HTTPAddress($0.text) })
+            stopOnSignals: true, http: arguments.httpAddress)
         guard let totals = worker.status.queues.first else { return }
         settings.log(
             .info,
@@ -88,6 +89,10 @@ extension Command {
                 notes: ["See why with: warren dead list \(arguments.queue.shellQuoted)"])
         }
     }
+}
+
+extension Arguments {
+    var httpAddress: HTTPAddress? { settings["http"].map { HTTPAddress($0.text) } }
 }
 
 extension String {

@@ -39,6 +39,15 @@ struct JSONReader: JobReader {
         }
     }
 
+    /// Reads one value whole, after which there may be nothing but a comment.
+    mutating func onlyValue() throws -> Data {
+        try readValue(depth: 1)
+        let value = Data(scanner.consumed)
+        try skipBlanks()
+        guard try scanner.peek() == nil || take("#") else { throw try unexpected("the end of the line") }
+        return value
+    }
+
     // MARK: The outermost level
 
     private mutating func skipToValue() throws {

@@ -9,12 +9,16 @@ protocol JobReader {
 /// A job for each line that is not blank, without its line ending.
 struct LineReader: JobReader {
     var scanner: TextScanner
+    /// The number of the line that was returned last.
+    var line = 0
 
     mutating func next() throws -> Data? {
         while try scanner.peek() != nil {
             scanner.consumed.removeAll(keepingCapacity: true)
             while let byte = try scanner.peek(), byte != .lineFeed, byte != .carriageReturn {
-                if byte == 0 { throw scanner.error("this is not text; send binary data with --raw") }
+                if byte == 0 {
+                    throw scanner.error("this is not text; save the file as UTF-8\(scanner.adviceOnBinary)")
+                }
                 if byte < 0x80 {
                     scanner.advance()
                 } else if try scanner.readScalar() == "\u{FEFF}", scanner.consumed.count == 3 {
@@ -23,9 +27,10 @@ struct LineReader: JobReader {
                 }
                 scanner.skipPlainText()
             }
-            let line = Data(scanner.consumed)
+            let text = Data(scanner.consumed)
+            line = scanner.position.line
             if try scanner.peek() != nil { scanner.advance() }
-            if !line.allSatisfy(\.isBlank) { return line }
+            if !text.allSatisfy(\.isBlank) { return text }
         }
         return nil
     }

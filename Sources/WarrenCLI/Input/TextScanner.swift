@@ -15,7 +15,9 @@ struct TextScanner {
 
     /// The bytes consumed since the caller last emptied this.
     var consumed: [UInt8] = []
-    private(set) var position = Position()
+    private(set) var position: Position
+    /// What else to do with input that is not text, as the end of a sentence.
+    var adviceOnBinary = ""
 
     private let name: String
     private var decoder: TextDecoder
@@ -23,7 +25,8 @@ struct TextScanner {
     private var offset = 0
     private var followsReturn = false
 
-    init(name: String, source: @escaping Source) {
+    init(name: String, at position: Position = Position(), source: @escaping Source) {
+        self.position = position
         self.name = name
         decoder = TextDecoder(source: source)
     }
@@ -69,7 +72,7 @@ struct TextScanner {
             offset += 1
         }
         guard let scalar = String(validating: bytes, as: UTF8.self)?.unicodeScalars.first else {
-            throw error("this is not UTF-8; save the file as UTF-8, or send its bytes with --raw")
+            throw error("this is not UTF-8; save the file as UTF-8\(adviceOnBinary)")
         }
         consumed += bytes
         position.column += 1

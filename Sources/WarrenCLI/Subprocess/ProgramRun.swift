@@ -16,7 +16,9 @@ struct ProgramRun {
 
     private let pid: pid_t
     private var input: Descriptor?
-    private var errors: ErrorRelay
+    private var errors: Relay
+    /// Only for a job that has a caller. Any other program writes straight to our standard output.
+    private var output: Relay?
 
     /// Call this once, before the first run.
     static func prepare() throws(Failure) {
@@ -45,17 +47,22 @@ struct ProgramRun {
             Self.inheritedEnvironment
             + variables.map { "WARREN_JOB_\($0)=\($1.replacing("\0", with: "\\0"))" }
         let (stdin, stderr) = (try Descriptor.pipe(), try Descriptor.pipe())
-        pid = withExtendedLifetime((stdin, stderr)) {
+        let stdout = job.hasCaller ? try Descriptor.pipe() : nil
+        pid = withExtendedLifetime((stdin, stdout, stderr)) {
             Self.withCStrings(program.arguments) { arguments in
                 Self.withCStrings(environment) {
-                    warren_spawn(program.path, arguments, $0, stdin.reader.number, stderr.writer.number)
+                    warren_spawn(
+                        program.path, arguments, $0, stdin.reader.number,
+                        stdout?.writer.number ?? STDOUT_FILENO, stderr.writer.number)
                 }
             }
         }
         guard pid > 0 else { throw POSIXError(POSIXErrorCode(rawValue: -pid) ?? .EIO) }
         stdin.writer.makeNonBlocking()
         input = stdin.writer
-        errors = ErrorRelay(stderr.reader)
+        errors = Relay(stderr.reader, to: STDERR_FILENO, keeping: 1000)
+        // One byte more than a reply can take shows that it is too large.
+        output = stdout.map { Relay($0.reader, to: STDOUT_FILENO, keeping: Envelope.largestReply + 1) }
     }
 
     /// Gives the program its input, waits for it to end, and throws unless it succeeded.
@@ -71,7 +78,9 @@ struct ProgramRun {
         // What a cancelled program leaves behind would run on beside the job's next run.
         if context.isCancelled { group.send(SIGKILL) }
         let status = group.reap()
-        let lastWords = errors.finish()
+        let lastWords = String(decoding: errors.finish(), as: UTF8.self).trimmingCharacters(
+            in: .whitespacesAndNewlines)
+        if let reply = output?.finish() { try context.reply(body: reply) }
 
         guard status != 0 else { return }
         let ending =
@@ -98,11 +107,13 @@ struct ProgramRun {
             }
             var requests = [
                 pollfd(fd: errors.descriptor?.number ?? -1, events: Int16(POLLIN), revents: 0),
+                pollfd(fd: output?.descriptor?.number ?? -1, events: Int16(POLLIN), revents: 0),
                 pollfd(fd: input?.number ?? -1, events: Int16(POLLOUT), revents: 0),
                 pollfd(fd: exit?.number ?? -1, events: Int16(POLLIN), revents: 0),
             ]
-            poll(&requests, 3, exit == nil ? 10 : -1)
+            poll(&requests, 4, exit == nil ? 10 : -1)
             if requests[0].revents != 0 { errors.relay() }
+            if requests[1].revents != 0 { output?.relay() }
         } while !warren_has_ended(pid)
         input = nil
         withExtendedLifetime(exit) {}

@@ -17,9 +17,25 @@ enum Console {
         }
     }
 
-    /// If the reader has gone, as `head` does, the command ends quietly.
     static func print(_ text: String, terminator: String = "\n") {
-        guard !write(Array((text + terminator).utf8), to: STDOUT_FILENO) else { return }
+        print(Data((text + terminator).utf8))
+    }
+
+    /// Prints bytes as they are for a script, and as harmless text on a terminal.
+    static func print(reply: Data) {
+        guard isatty(STDOUT_FILENO) == 1 else { return print(reply) }
+        let lines = reply.split(separator: .lineFeed, omittingEmptySubsequences: false)
+        for line in lines.dropLast(lines.last?.isEmpty == true ? 1 : 0) {
+            print(
+                line.split(separator: 0x09, omittingEmptySubsequences: false).map {
+                    String(decoding: $0, as: UTF8.self).printable
+                }.joined(separator: "\t"))
+        }
+    }
+
+    /// If the reader has gone, as `head` does, the command ends quietly.
+    private static func print(_ bytes: Data) {
+        guard !write(bytes, to: STDOUT_FILENO) else { return }
         if errno != EPIPE { report(.failed("cannot write the output: \(POSIXError.current.reason)")) }
         exit(1)
     }

@@ -4,21 +4,22 @@ import WarrenAMQP
 /// As much of RabbitMQ as Warren uses. The transport's contract tests hold it to the real one.
 final class MemoryBroker {
     private(set) var queues: [String: MemoryQueue] = [:]
-    /// What publishers have sent, by routing key.
+    /// The new jobs that were sent, by routing key.
     private(set) var published: [String: [Envelope]] = [:]
+    private var knownIDs: Set<String> = []
     private var exchanges = Dictionary(
         uniqueKeysWithValues: ["direct", "fanout", "topic", "headers"].map {
             ("amq.\($0)", MemoryExchange(kind: $0))
         })
     private var callbacks: [@Sendable () -> Void] = []
-    private var unacked = 0
     private let clock: any Timekeeper
 
     init(clock: any Timekeeper) {
         self.clock = clock
     }
 
-    var isIdle: Bool { unacked == 0 }
+    /// A scheduler holds a message of its own queue for as long as it leads.
+    var isIdle: Bool { queues.allSatisfy { $1.unacked == 0 || $0.hasPrefix("warren.schedule.") } }
     var nextExpiry: Duration? { queues.values.compactMap { $0.ready.first?.expiry }.min() }
 
     func later(_ callback: @escaping @Sendable () -> Void) {
@@ -44,7 +45,6 @@ final class MemoryBroker {
         }
         for queue in queues.values {
             while let (channel, delivery) = queue.deliverNext() {
-                unacked += 1
                 later { channel.onEvent(.deliveries([delivery])) }
             }
         }
@@ -59,18 +59,27 @@ final class MemoryBroker {
                     channel, TransportError(.notFound, "NOT_FOUND - no exchange '\(publication.exchange)'"))
             }
             let fate = route(publication.envelope, to: publication.exchange, key: publication.routingKey)
-            if fate == .stored, channel.connection.name.hasPrefix("warren publisher") {
-                published[publication.routingKey, default: []].append(publication.envelope)
-            }
-            later { channel.onEvent(.receipts([Receipt(token: publication.token, fate: fate)])) }
+            if fate == .stored { record(publication, from: channel.connection) }
+            let receipt = Receipt(
+                token: publication.token,
+                fate: fate == .unroutable && !publication.isMandatory ? .stored : fate)
+            later { channel.onEvent(.receipts([receipt])) }
         }
+    }
+
+    /// A worker's publish is a new job only if its id is: a retry or a dead letter keeps its own.
+    private func record(_ publication: Publication, from connection: MemoryConnection) {
+        guard let id = publication.envelope.messageID,
+            knownIDs.insert(id).inserted || !connection.name.hasPrefix("warren worker")
+        else { return }
+        published[publication.routingKey, default: []].append(publication.envelope)
     }
 
     func settle(_ tag: UInt64, on channel: MemoryChannel, requeue: Bool) {
         guard case (var message, let queue, let consumer)? = channel.unacked.removeValue(forKey: tag) else {
             return
         }
-        unacked -= 1
+        queue.unacked -= 1
         consumer?.room += 1
         message.returns += 1
         if requeue { queue.ready.insert(message, at: queue.ready.startIndex) }
@@ -133,7 +142,6 @@ final class MemoryBroker {
             }
         case .get(let name):
             guard let delivery = try queue(name, on: channel).take(on: channel, for: nil) else { break }
-            unacked += 1
             return .message(delivery)
         case .selectConfirms:
             break

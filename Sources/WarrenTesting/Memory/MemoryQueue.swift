@@ -22,6 +22,7 @@ final class MemoryQueue {
     /// The connection that it belongs to, if it is exclusive.
     let owner: MemoryConnection?
     var ready: ArraySlice<Stored> = []
+    var unacked = 0
     /// In the order of their next turns.
     var consumers: [Consumer] = []
 
@@ -45,6 +46,7 @@ final class MemoryQueue {
     /// Hands the first ready message to a channel.
     func take(on channel: MemoryChannel, for consumer: Consumer?) -> Delivery? {
         guard let message = ready.popFirst() else { return nil }
+        unacked += 1
         channel.lastTag += 1
         channel.unacked[channel.lastTag] = (message, self, consumer)
         consumer?.room -= 1

@@ -11,6 +11,8 @@ final class Proxy: Sendable {
     private let refuses = Shared(false)
 
     var url: String { "amqp://guest:guest@127.0.0.1:\(port)" }
+    /// The connections made since the last cut.
+    var connectionCount: Int { sockets.value.count / 2 }
 
     init(to target: Int = Rabbit.port) throws {
         let listener = try Self.socket(port: 0, bind)

@@ -139,6 +139,8 @@ enum Rabbit {
     /// Ends the broker with `stop` or `kill`. It is started again when the test ends, if not before.
     static func end(by action: String) async throws {
         Sandbox.afterwards { try await script("start") }
+        // RabbitMQ notes a new quorum queue on disk only every half second, and loses one that it has not noted.
+        try await eval("[dets:sync(Table) || Table <- dets:all()]")
         try await script(action)
     }
 

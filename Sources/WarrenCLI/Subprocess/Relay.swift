@@ -1,17 +1,17 @@
 import Foundation
 import WarrenAMQP
 
-/// Passes a program's standard error on to ours, and keeps its end for the job's error.
-struct ErrorRelay {
-    private static let kept = 1000
-
+/// Passes one of a program's outputs on to ours, and keeps its end for the job's error or reply.
+struct Relay {
     /// `nil` once every writer has closed it.
     private(set) var descriptor: Descriptor?
+    private let destination: Int32
+    private let kept: Int
     private var tail: [UInt8] = []
 
-    init(_ descriptor: Descriptor) {
+    init(_ descriptor: Descriptor, to destination: Int32, keeping kept: Int) {
         descriptor.makeNonBlocking()
-        self.descriptor = descriptor
+        (self.descriptor, self.destination, self.kept) = (descriptor, destination, kept)
     }
 
     /// Passes on what one read gives, and returns whether that was anything.
@@ -21,28 +21,29 @@ struct ErrorRelay {
             guard let count = try? descriptor?.read(into: buffer) else { return false }
             if count == 0 { descriptor = nil }
             let bytes = UnsafeRawBufferPointer(rebasing: buffer[..<count])
-            Console.write(bytes, to: STDERR_FILENO)
-            tail = Array((tail + bytes.suffix(Self.kept)).suffix(Self.kept))
+            Console.write(bytes, to: destination)
+            tail += bytes
+            if tail.count > kept + kept / 2 { tail.removeFirst(tail.count - kept) }
             return count > 0
         }
     }
 
-    /// Returns the last words of a program that has ended.
-    mutating func finish() -> String {
+    /// Returns what was kept of a program that has ended.
+    mutating func finish() -> Data {
         // A full pipe takes at most 16 reads. More than that is a grandchild's.
         for _ in 0..<16 where !relay() { break }
-        if let descriptor { Self.keepRelaying(descriptor) }
-        return String(decoding: tail, as: UTF8.self).trimmingCharacters(in: .whitespacesAndNewlines)
+        if let descriptor { keepRelaying(descriptor) }
+        return Data(tail.suffix(kept))
     }
 
     /// Closing the pipe would kill a grandchild that the program left running, at its next write.
-    private static func keepRelaying(_ descriptor: Descriptor) {
-        let source = DispatchSource.makeReadSource(fileDescriptor: descriptor.number, queue: leftovers)
-        var relay = ErrorRelay(descriptor)
+    private func keepRelaying(_ descriptor: Descriptor) {
+        let source = DispatchSource.makeReadSource(fileDescriptor: descriptor.number, queue: Self.leftovers)
+        var relay = Relay(descriptor, to: destination, keeping: 0)
         source.setEventHandler { if !relay.relay(), relay.descriptor == nil { source.cancel() } }
         source.setCancelHandler { withExtendedLifetime(descriptor) {} }
         source.activate()
     }
 
-    private static let leftovers = DispatchQueue(label: "warren.leftover-errors")
+    private static let leftovers = DispatchQueue(label: "warren.leftover-output")
 }

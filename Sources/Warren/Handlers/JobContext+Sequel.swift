@@ -1,0 +1,86 @@
+import Foundation
+import WarrenAMQP
+
+/// What a handler has left to be sent if it succeeds.
+struct Sequel {
+    var followUps: [Parcel] = []
+    var followUpBytes = 0
+    var reply: Message?
+
+    /// Follow-ups wait in memory until their job has ended.
+    static let most = (followUps: 100_000, bytes: 128 << 20)
+}
+
+extension JobContext {
+    /// Adds a follow-up job, and returns its id. Nothing is sent unless this job succeeds, and this job is
+    /// acknowledged only once its follow-ups are confirmed.
+    ///
+    /// The id comes from this job's, and from how many follow-ups came before, so a repeated run gives the same.
+    @discardableResult
+    public func publish(_ job: some Job, to queue: String, when: StartTime = .now) throws(WarrenError)
+        -> String
+    {
+        try publish(Message(job), to: queue, when: when)
+    }
+
+    /// Adds a message as a follow-up job, and returns its id. One that has an id keeps it.
+    @discardableResult
+    public func publish(_ message: Message, to queue: String, when: StartTime = .now) throws(WarrenError)
+        -> String
+    {
+        let (settings, now) = (operation.consumer.settings, operation.consumer.clock.date)
+        let layout = QueueLayout(name: queue, kind: settings.kind, declares: settings.declares)
+        var message = message
+        if let parent = operation.delivery.envelope.headers["traceparent"], parent.encodedSize < 256,
+            message.envelope.headers["traceparent"] == nil, parent.string != nil
+        {
+            message.envelope.headers["traceparent"] = parent
+        }
+        return try changeSequel { sequel throws(WarrenError) in
+            let size = sequel.followUpBytes + message.body.count + message.envelope.headers.encodedSize
+            guard sequel.followUps.count < Sequel.most.followUps, size <= Sequel.most.bytes else {
+                throw WarrenError(
+                    .invalidMessage,
+                    "a job can have 100,000 follow-ups, of 128 MiB in all; fan out in two steps")
+            }
+            let id = message.id ?? JobID.derive(from: self.queue, self.id, String(sequel.followUps.count))
+            message.id = id
+            sequel.followUps.append(try Parcel(message, to: layout, when: when, at: now))
+            sequel.followUpBytes = size
+            return id
+        }
+    }
+
+    /// Sets the value that the job's caller gets if the job succeeds. The `async` handler of a
+    /// ``JobWithReply`` returns its value instead.
+    public func reply(_ value: some Encodable) throws(WarrenError) {
+        guard hasCaller else { return }
+        do {
+            try reply(body: JobCoding.encoder.encode(value), contentType: "application/json")
+        } catch {
+            throw error as? WarrenError ?? WarrenError(.invalidMessage, "cannot encode the reply: \(error)")
+        }
+    }
+
+    /// Sets the bytes that the job's caller gets if the job succeeds.
+    public func reply(body: Data, contentType: String? = nil) throws(WarrenError) {
+        var reply = Message(body: body)
+        reply.contentType = contentType?.shortened(to: 200)
+        try changeSequel { $0.reply = reply }
+    }
+
+    package var hasCaller: Bool { operation.replyAddress != nil }
+
+    private func changeSequel<Value>(_ change: (inout Sequel) throws(WarrenError) -> Value)
+        throws(WarrenError) -> Value
+    {
+        try operation.run.withLock { run in
+            Result { () throws(WarrenError) in
+                guard run.duration == nil else { throw WarrenError(.cancelled, "the job has already ended") }
+                var sequel = run.sequel.take() ?? Sequel()
+                defer { run.sequel = sequel }
+                return try change(&sequel)
+            }
+        }.get()
+    }
+}

@@ -1,0 +1,15 @@
+/// Whether a job goes ahead of others in its queue. It holds for the first run of a job that is not delayed.
+///
+/// Quorum queues have priorities from RabbitMQ 4 on. Where there are none, the publisher logs a warning.
+public struct JobPriority: Hashable, Sendable {
+    /// The AMQP `priority`.
+    let number: UInt8?
+
+    /// In the order of publishing.
+    public static let normal = JobPriority(number: nil)
+    /// Ahead of jobs of normal priority.
+    public static let high = JobPriority(number: lowestHigh)
+
+    /// Where RabbitMQ's quorum queues draw the line.
+    static let lowestHigh: UInt8 = 5
+}

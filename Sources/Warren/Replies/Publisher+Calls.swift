@@ -1,0 +1,61 @@
+import WarrenAMQP
+
+extension Publisher {
+    /// Publishes a job, and returns its handler's value.
+    ///
+    /// It throws a `PublishError` if the job is not known to be stored. Otherwise it throws a ``WarrenError``:
+    /// `jobFailed` with the job's last error, once its retries are used up, or `timedOut`. Neither the timeout
+    /// nor cancelling the task stops the job.
+    public func call<Payload: JobWithReply>(
+        _ job: Payload, in queue: String, timeout: Duration = .seconds(30)
+    )
+        async throws -> Payload.Reply
+    {
+        let reply = try await call(Message(job), in: queue, timeout: timeout)
+        do {
+            return try JobCoding.decode(Payload.Reply.self, from: reply.body, called: "reply")
+        } catch {
+            throw WarrenError(.invalidMessage, error.description)
+        }
+    }
+
+    /// Publishes a message with a `replyTo` and a `correlationID` of this publisher's, and returns the reply.
+    /// It throws as the call of a job does. `timeout` counts from now, through any delay.
+    public func call(
+        _ message: Message, in queue: String, when: StartTime = .now, timeout: Duration = .seconds(30)
+    )
+        async throws -> Message
+    {
+        let clock = settings.broker.clock
+        let deadline = clock.uptime + min(max(timeout, .zero), .century)
+        let (correlationID, answer) = (JobID.make(), ReplyQueue.Answer(nil, clock: clock))
+        replies.expect(correlationID, in: answer)
+        defer { replies.forget(correlationID) }
+        let alarm = clock.schedule(after: timeout) {
+            let error = WarrenError(
+                .timedOut, "no reply from '\(queue)' in \(timeout.text); the job is stored, and may still run"
+            )
+            answer.update { $0 = $0 ?? .failure(error) }
+        }
+        defer { alarm.cancel() }
+
+        var message = message
+        (message.replyTo, message.correlationID) = (replies.name, correlationID)
+        _ = try await send(
+            message, to: queue, when: when, by: caller,
+            timeout: min(settings.confirmTimeout, deadline - clock.uptime))
+        await answer.wait { $0 != nil }
+        switch answer.read({ $0 }) {
+        case nil:
+            throw WarrenError(.cancelled, "the call was cancelled; the job is stored, and may still run")
+        case .failure(let error):
+            if error.code == .timedOut { monitor.emit(Event(.callTimedOut, queue: queue)) }
+            throw error
+        case .success(let reply):
+            let error = reply.headers[JobRecord.errorHeader]?.string
+            monitor.emit(Event(.replyReceived, queue: queue, reason: error))
+            if let error { throw WarrenError(.jobFailed, error) }
+            return Message(reply)
+        }
+    }
+}

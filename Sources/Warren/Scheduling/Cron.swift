@@ -1,0 +1,103 @@
+import Foundation
+
+/// The five fields of a cron expression, read as Vixie cron reads them. It knows nothing of time zones.
+struct Cron: Hashable {
+    private struct Field: Hashable {
+        var bits: UInt64 = 0
+        /// Whether it begins with `*`, which for cron means more than which values match.
+        let isWild: Bool
+
+        func has(_ value: some BinaryInteger) -> Bool { bits >> value & 1 == 1 }
+    }
+
+    static let shorthands = [
+        "@yearly": "0 0 1 1 *", "@annually": "0 0 1 1 *", "@monthly": "0 0 1 * *", "@weekly": "0 0 * * 0",
+        "@daily": "0 0 * * *", "@midnight": "0 0 * * *", "@hourly": "0 * * * *",
+    ]
+
+    private let minutes, hours, days, months, weekdays: Field
+
+    /// Whether it names times of day, and not a rhythm through the day.
+    var hasFixedTimes: Bool { !minutes.isWild && !hours.isWild }
+
+    /// `words` are in lower case.
+    init(_ words: [Substring]) throws(WarrenError) {
+        guard words.count == 5 else {
+            throw WarrenError(.invalidSetting, "it needs five fields: minute, hour, day, month and weekday")
+        }
+        minutes = try Self.field(words[0], "minute", 0...59)
+        hours = try Self.field(words[1], "hour", 0...23)
+        days = try Self.field(words[2], "day", 1...31)
+        months = try Self.field(
+            words[3], "month", 1...12,
+            names: "january february march april may june july august september october november december")
+        var weekdays = try Self.field(
+            words[4], "weekday", 0...7, names: "sunday monday tuesday wednesday thursday friday saturday")
+        weekdays.bits |= weekdays.bits >> 7
+        self.weekdays = weekdays
+        guard first(from: 0) != nil else {
+            throw WarrenError(.invalidSetting, "no date has that day and month")
+        }
+    }
+
+    /// The first match at or after a time on the wall, both in seconds as if the wall were UTC.
+    func first(from wall: Int) -> Int? {
+        let intoDay = (wall % 86_400 + 86_400) % 86_400
+        var (midnight, minute) = (wall - intoDay, (intoDay + 59) / 60)
+        // A 29 February can take 40 years to fall on a given weekday.
+        for _ in 0..<41 * 366 {
+            if matches(dayAt: midnight),
+                let match = (minute..<1440).first(where: { hours.has($0 / 60) && minutes.has($0 % 60) })
+            {
+                return midnight + match * 60
+            }
+            (midnight, minute) = (midnight + 86_400, 0)
+        }
+        return nil
+    }
+
+    private func matches(dayAt midnight: Int) -> Bool {
+        var (seconds, date) = (midnight, tm())
+        gmtime_r(&seconds, &date)
+        let (isDay, isWeekday) = (days.has(date.tm_mday), weekdays.has(date.tm_wday))
+        return months.has(date.tm_mon + 1)
+            && (days.isWild || weekdays.isWild ? isDay && isWeekday : isDay || isWeekday)
+    }
+
+    private static func field(
+        _ text: Substring, _ noun: String, _ range: ClosedRange<Int>, names: String = ""
+    )
+        throws(WarrenError) -> Field
+    {
+        func flaw(_ part: Substring, _ rule: String) -> WarrenError {
+            WarrenError(.invalidSetting, "the \(noun) '\(String(part).shortened(to: 40))' \(rule)")
+        }
+        func value(_ word: Substring, of part: Substring) throws(WarrenError) -> Int {
+            let named = names.split(separator: " ").firstIndex { word.count >= 3 && $0.hasPrefix(word) }
+            guard let value = named.map({ $0 + range.lowerBound }) ?? Int(word), range.contains(value) else {
+                let name = names.isEmpty ? "" : ", or a name such as \(names.prefix(3))"
+                throw flaw(part, "must be from \(range.lowerBound) to \(range.upperBound)\(name)")
+            }
+            return value
+        }
+
+        var field = Field(isWild: text.hasPrefix("*"))
+        for part in text.split(separator: ",", omittingEmptySubsequences: false) {
+            let halves = part.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
+            guard let step = halves.count == 2 ? Int(halves[1]) : 1, (1...range.count).contains(step) else {
+                throw flaw(part, "needs a step from 1 to \(range.count); for longer ones, use @every")
+            }
+            var (low, high) = (range.lowerBound, range.upperBound)
+            if halves[0] != "*" {
+                let ends = halves[0].split(separator: "-", maxSplits: 1, omittingEmptySubsequences: false)
+                low = try value(ends[0], of: part)
+                high = ends.count == 2 ? try value(ends[1], of: part) : halves.count == 2 ? high : low
+            }
+            // Sunday is both 0 and 7.
+            if noun == "weekday", high == 0, low > 0 { high = 7 }
+            guard low <= high else { throw flaw(part, "runs backwards; write it as two ranges") }
+            for value in stride(from: low, through: high, by: step) { field.bits |= 1 << value }
+        }
+        return field
+    }
+}

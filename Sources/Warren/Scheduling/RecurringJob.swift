@@ -1,0 +1,177 @@
+import Foundation
+import WarrenAMQP
+
+/// One job on one schedule, which this process fires whenever no other does.
+final class RecurringJob: Sendable {
+    struct State {
+        var isLeading = false
+        /// Whether it leads or is standing by.
+        var isReady = false
+        var hasBeenReady = false
+        /// When its rest ends, by the clock's uptime. `nil` while it is at work.
+        var wake: Duration?
+    }
+
+    /// What every process that has this job knows it by.
+    let key: String
+    let queue: String
+    let state: Watched<State>
+
+    private let message: Message
+    private let schedule: Schedule
+    private let catchUp: Duration
+    private let publisher: Publisher
+    private let log: Log
+
+    private var clock: any Timekeeper { publisher.settings.broker.clock }
+
+    init(
+        _ message: Message, to queue: String, on schedule: Schedule, name: String?, catchUp: Duration,
+        publisher: Publisher
+    ) {
+        let body = message.body.withUnsafeBytes(WireText.decode)
+        key =
+            name.map { JobID.derive(from: $0) }
+            ?? JobID.derive(from: schedule.description, queue, message.name ?? "", body)
+        (self.message, self.queue, self.schedule, self.catchUp, self.publisher) = (
+            message, queue, schedule, catchUp, publisher
+        )
+        state = Watched(State(), clock: publisher.settings.broker.clock)
+        log = publisher.settings.log.with("queue", queue).with("job", message.name).with(
+            "schedule", schedule.description)
+    }
+
+    /// Leads or stands by until the task is cancelled. It throws only if the broker refuses it from the start.
+    func serve(on connection: any Connection, alarm: Watched<String?>) async throws(TransportError) {
+        var backoff = Backoff()
+        while await alarm.wait(until: { $0 == nil }), !Task.isCancelled {
+            let (term, start) = (Term(key: key, clock: clock), clock.uptime)
+            let failure = await serve(term, on: connection)
+            term.end()
+            state.update { ($0.isLeading, $0.isReady) = (false, false) }
+            if failure.kind == .accessRefused, !state.read({ $0.hasBeenReady }) { throw failure }
+            backoff.reset(ifItLasted: clock.uptime - start)
+            await rest(for: backoff.next())
+            // Another process was quicker to the post, or the whole connection has gone and the scheduler says so.
+            if failure.description.hasPrefix("RESOURCE_LOCKED") || Task.isCancelled { continue }
+            log(.warning, "Cannot run the schedule for now; trying again", ["error": failure.description])
+        }
+    }
+
+    /// Returns why the term ended.
+    private func serve(_ term: Term, on connection: any Connection) async -> TransportError {
+        do throws(TransportError) {
+            let recorded = try await term.begin(on: connection) {
+                if becomeReady() { log(.info, "Standing by while another process leads") }
+                await rest(for: .milliseconds(500))
+            }
+            var last = recorded ?? clock.date.millisecondsSince1970
+            if recorded == nil { try await term.record(last) }
+            becomeReady()
+            state.update { $0.isLeading = true }
+            log(.info, "Leading", ["next": schedule.slot(after: last).map(Self.text) ?? "never"])
+            var backoff = Backoff()
+            while !Task.isCancelled {
+                if let loss = term.state.read({ $0.loss }) { throw loss }
+                let (fired, hasFailed) = try await finishingFirst { [last] () async throws(TransportError) in
+                    try await self.fire(after: last, in: term)
+                }
+                last = fired
+                if !hasFailed { backoff = Backoff() }
+                let wait = schedule.slot(after: last).map {
+                    Duration.milliseconds($0 - clock.date.millisecondsSince1970)
+                }
+                await rest(
+                    for: hasFailed ? backoff.next() : min(wait ?? Term.renewal, Term.renewal), in: term)
+            }
+            return .closed
+        } catch {
+            return error
+        }
+    }
+
+    /// Publishes what is due, and only then records it, so that a crash in between repeats a slot and misses none.
+    private func fire(after last: Int, in term: Term) async throws(TransportError) -> (
+        last: Int, hasFailed: Bool
+    ) {
+        let (slots, hasGap) = schedule.due(
+            after: last, at: clock.date.millisecondsSince1970, catchUp: catchUp)
+        var fired = slots[...]
+        do {
+            try await publisher.publish(contentsOf: slots.lazy.map(job(for:)), to: queue)
+        } catch {
+            if error.code != .cancelled {
+                log(
+                    .error, "Cannot publish the scheduled job; trying again",
+                    ["error": error.cause.description])
+            }
+            fired = slots.prefix(error.firstUnconfirmed)
+        }
+        if hasGap, let first = fired.first {
+            log(
+                .warning, "Skipped slots that are too old to catch up on",
+                ["after": Self.text(last), "before": Self.text(first)])
+            publisher.monitor.emit(Event(.slotsSkipped, queue: queue))
+        }
+        for slot in fired {
+            var event = Event(.jobScheduled, queue: queue)
+            (event.jobID, event.jobName) = (id(for: slot), message.name)
+            publisher.monitor.emit(event)
+            log(.debug, "Published the scheduled job", ["id": id(for: slot)])
+        }
+        try await term.record(fired.last ?? last)
+        return (fired.last ?? last, fired.count < slots.count)
+    }
+
+    private func job(for slot: Int) -> Message {
+        var job = message
+        (job.id, job.timestamp) = (id(for: slot), Date(millisecondsSince1970: slot))
+        return job
+    }
+
+    private func id(for slot: Int) -> String { "\(key)@\(Self.text(slot))" }
+
+    private static func text(_ slot: Int) -> String { Date(millisecondsSince1970: slot).rfc3339 }
+
+    /// Returns whether it was not ready before.
+    @discardableResult
+    private func becomeReady() -> Bool {
+        state.update { state in
+            defer { (state.isReady, state.hasBeenReady) = (true, true) }
+            return !state.isReady
+        }
+    }
+
+    /// Gives `work` two more seconds when the task is cancelled, so that a stop repeats no slot.
+    private func finishingFirst<Value: Sendable>(
+        _ work: @escaping @Sendable () async throws(TransportError) -> Value
+    )
+        async throws(TransportError) -> Value
+    {
+        let task = Task { () -> Result<Value, TransportError> in
+            do throws(TransportError) { return .success(try await work()) } catch { return .failure(error) }
+        }
+        return try await withTaskCancellationHandler {
+            await task.value
+        } onCancel: {
+            _ = clock.schedule(after: .seconds(2)) { task.cancel() }
+        }.get()
+    }
+
+    /// Sleeps, and shows until when, so that a test's clock can go from one waking to the next.
+    private func rest(for duration: Duration, in term: Term? = nil) async {
+        guard duration > .zero else { return }
+        let alarm = state.update { state in
+            state.wake = clock.uptime + duration
+            return clock.schedule(after: duration) { self.state.update { $0.wake = nil } }
+        }
+        await withTaskGroup { group in
+            group.addTask { await self.state.wait { $0.wake == nil } }
+            if let term { group.addTask { await term.state.wait { $0.loss != nil } } }
+            _ = await group.next()
+            group.cancelAll()
+        }
+        alarm.cancel()
+        state.update { $0.wake = nil }
+    }
+}

@@ -1,0 +1,94 @@
+import Foundation
+import WarrenAMQP
+
+/// The times at which a recurring job is due. Each is called a slot.
+public struct Schedule: Hashable, Sendable, CustomStringConvertible {
+    private enum Rule: Hashable {
+        case cron(Cron, TimeZone)
+        case every(milliseconds: Int)
+    }
+
+    private let rule: Rule
+    /// The expression and its time zone, in a form that does not depend on spacing or case.
+    public let description: String
+
+    /// Reads a cron expression such as `30 6 * * mon-fri` or `@daily`, or an interval such as `@every 90s`.
+    ///
+    /// An interval is at least 100 ms. Its slots are its multiples since 1970, whatever the time zone.
+    public init(_ expression: String, timeZone: String = "UTC") throws(WarrenError) {
+        let zone = try TimeZone(named: timeZone)
+        let words = expression.shortened(to: 1000).lowercased().split(whereSeparator: \.isWhitespace)
+        do throws(WarrenError) {
+            guard expression.utf8.count <= 1000 else {
+                throw WarrenError(.invalidSetting, "it is longer than 1,000 bytes")
+            }
+            if words.first == "@every" {
+                let interval = try SettingSource.Value(
+                    text: words.dropFirst().joined(), origin: "the interval"
+                )
+                .duration(atLeast: .milliseconds(100))
+                (rule, description) = (.every(milliseconds: interval.milliseconds), "@every \(interval.text)")
+                return
+            }
+            let text = words.joined(separator: " ")
+            guard let fields = text.hasPrefix("@") ? Cron.shorthands[text] : text else {
+                let known = Cron.shorthands.keys.sorted().joined(separator: ", ")
+                throw WarrenError(.invalidSetting, "there are only @every, \(known)")
+            }
+            (rule, description) = (
+                .cron(try Cron(fields.split(separator: " ")), zone), "\(fields) \(timeZone)"
+            )
+        } catch {
+            throw WarrenError(
+                .invalidSetting, "cannot read the schedule '\(expression.shortened(to: 80))': \(error)")
+        }
+    }
+
+    /// The first slot after a time, or `nil` if there is none before the year 10000.
+    public func next(after date: Date) -> Date? {
+        slot(after: date.millisecondsSince1970).map(Date.init(millisecondsSince1970:))
+    }
+
+    /// Times here are milliseconds since 1970.
+    func slot(after time: Int) -> Int? {
+        func floor(to unit: Int) -> Int { time - (time % unit + unit) % unit }
+        let slot: Int? =
+            switch rule {
+            case .every(let interval): floor(to: interval) + interval
+            case .cron(let cron, let zone):
+                cron.next(after: floor(to: 1000) / 1000, in: zone).map { $0 * 1000 }
+            }
+        return slot.flatMap { $0 < 253_402_300_800_000 ? $0 : nil }
+    }
+
+    /// The slots to fire now, oldest first and at most 1,000 at a time, and whether any were left out before them.
+    ///
+    /// Those missed by up to `catchUp` are all fired. If only older ones were missed, the latest is.
+    func due(after last: Int, at now: Int, catchUp: Duration) -> (slots: [Int], hasGap: Bool) {
+        func slots(after start: Int) -> some Sequence<Int> {
+            sequence(first: start, next: slot).dropFirst().lazy.prefix { $0 <= now }
+        }
+        guard let first = slot(after: last), first <= now else { return ([], false) }
+        var reach = catchUp.milliseconds + 1
+        var due = Array(slots(after: max(last, now - reach)).prefix(1000))
+        while due.isEmpty {
+            reach *= 2
+            due = slots(after: max(last, now - reach)).suffix(1)
+        }
+        return (due, due[0] != first)
+    }
+}
+
+extension TimeZone {
+    package init(named name: String) throws(WarrenError) {
+        // Foundation reads GMT+2 as east of Greenwich, where a crontab reads it as west.
+        let isName =
+            name.utf8.count <= 64 && (name.contains("/") || !name.contains { $0 == "+" || $0 == "-" })
+        guard isName, !name.isEmpty, let zone = TimeZone(identifier: name) else {
+            throw WarrenError(
+                .invalidSetting,
+                "there is no time zone '\(name.shortened(to: 80))'; write one such as Europe/Berlin or UTC")
+        }
+        self = zone
+    }
+}

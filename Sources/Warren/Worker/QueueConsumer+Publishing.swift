@@ -1,0 +1,93 @@
+import Foundation
+import WarrenAMQP
+
+// What is published before a job's ack: its follow-ups or its own copy, and its reply.
+//
+// The first two have no deadline, since each new try during an outage could leave one more message behind.
+extension QueueConsumer {
+    /// Returns what becomes of a job whose handler succeeded. It fails if the broker refuses a follow-up.
+    func publishFollowUps(of job: JobOperation) async -> Disposition {
+        let batch = Batch(courier: courier, timeout: .century, clock: clock)
+        for parcel in job.run.withLock({ $0.sequel?.followUps }) ?? [] where await !batch.add(parcel) {
+            break
+        }
+        defer { for _ in 0..<batch.confirmedCount { monitor.emit(job.event(.followUpPublished)) } }
+        do {
+            try await batch.finish()
+            return .succeed
+        } catch {
+            if error.code == .cancelled { return .requeue }
+            return job.disposition(after: .failed("cannot publish a follow-up: \(error.cause)", nil))
+        }
+    }
+
+    /// The retry, dead letter or suspect that takes the job's place, if any does.
+    func copy(of job: JobOperation, _ disposition: Disposition) -> Parcel? {
+        var (record, queue) = (job.record, layout.name)
+        record.suspicion = nil
+        func noteFailure(_ error: String, attempts: Int = job.attempt) {
+            (record.attempts, record.error) = (attempts, error)
+            (record.failedAt, record.worker) = (clock.date, worker.id)
+        }
+        switch disposition {
+        case .succeed, .discard, .requeue:
+            return nil
+        case .snooze:
+            break
+        case .retry(_, let error):
+            noteFailure(error)
+        case .deadLetter(let error):
+            noteFailure(error)
+            queue = layout.dead
+        case .expire(let error):
+            noteFailure(error, attempts: record.attempts)
+            queue = layout.dead
+        case .isolate(let suspicion):
+            record.suspicion = suspicion
+            queue = layout.suspects
+        }
+        return Parcel(
+            job.delivery.envelope.copy(id: job.id, record: record), to: queue, of: layout, at: clock.date,
+            after: disposition.delay ?? .zero)
+    }
+
+    /// Keeps trying until the copy is confirmed, and returns `false` if the task is cancelled first.
+    func store(_ copy: Parcel, of job: JobOperation) async -> Bool {
+        if worker.stopsWhenEmpty, copy.route.delayLevel != nil {
+            state.update { $0.awaitedRetries.ids.insert(job.id) }
+        }
+        var backoff = Backoff()
+        repeat {
+            do {
+                try await courier.send(copy, timeout: .century)
+                return true
+            } catch {
+                if error.code == .cancelled { return false }
+                job.log(
+                    .error, "Cannot store the job's copy, so it keeps its slot; trying again",
+                    ["to": copy.route.queue, "error": error.cause.description])
+            }
+        } while await clock.sleep(for: backoff.next() + .seconds(1))
+        return false
+    }
+
+    /// Tells the caller, if there is one, of a job that has ended for good. No caller can hold the job up for long.
+    func reply(to job: JobOperation, _ disposition: Disposition) async {
+        guard let address = job.replyAddress else { return }
+        var reply: Envelope
+        switch disposition {
+        case .succeed: reply = .reply(job.run.withLock { $0.sequel?.reply })
+        case .deadLetter(let error), .expire(let error): reply = .reply(error: error)
+        case .discard(let reason): reply = .reply(error: "the job was discarded: \(reason)")
+        case .requeue, .retry, .snooze, .isolate: return
+        }
+        reply.correlationID = job.delivery.envelope.correlationID ?? job.id
+        do {
+            try await courier.send(Parcel(reply: reply, to: address, from: layout), timeout: .seconds(5))
+            monitor.emit(job.event(.replySent))
+        } catch {
+            job.log(
+                .warning, "Cannot send the job's reply", ["to": address, "error": error.cause.description])
+        }
+    }
+}

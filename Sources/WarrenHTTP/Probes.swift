@@ -1,0 +1,69 @@
+import Warren
+
+extension Worker {
+    /// Runs the worker as `run(stopOnSignals:)` does, and meanwhile serves `/metrics`, `/healthz` and `/readyz`.
+    ///
+    /// With no address it serves nothing. The metrics of `publishers` are added to the worker's. It throws
+    /// before it takes any job if it cannot listen.
+    public func run(stopOnSignals: Bool = false, http address: HTTPAddress?, publishers: [Publisher] = [])
+        async throws(WarrenError)
+    {
+        @Sendable func fault(_ fault: String, unless isGood: (QueueStatus) -> Bool) -> String? {
+            let names = status.queues.filter { !isGood($0) }.map(\.name.printable)
+            return names.isEmpty ? nil : "\(fault): \(names.joined(separator: ", "))"
+        }
+        let probes = Probes(
+            metrics: { self.metrics + publishers.flatMap(\.metrics) },
+            whyUnhealthy: { fault("too many stuck jobs", unless: \.isHealthy) },
+            whyNotReady: { fault("not consuming", unless: \.isReady) })
+        try await probes.serve(at: address, log: settings.log) { () async throws(WarrenError) in
+            try await run(stopOnSignals: stopOnSignals)
+        }
+    }
+}
+
+extension Scheduler {
+    /// Runs the scheduler as `run(stopOnSignals:)` does, and meanwhile serves `/metrics`, `/healthz` and `/readyz`.
+    /// With no address it serves nothing.
+    public func run(stopOnSignals: Bool = false, http address: HTTPAddress?) async throws(WarrenError) {
+        let probes = Probes(
+            metrics: { self.metrics }, whyUnhealthy: { nil },
+            whyNotReady: { self.isReady ? nil : "neither leading nor standing by" })
+        try await probes.serve(at: address, log: settings.log) { () async throws(WarrenError) in
+            try await run(stopOnSignals: stopOnSignals)
+        }
+    }
+}
+
+/// The routes by which Prometheus and a supervisor watch a process.
+private struct Probes: Sendable {
+    let metrics: @Sendable () -> [Metric]
+    let whyUnhealthy: @Sendable () -> String?
+    let whyNotReady: @Sendable () -> String?
+
+    func serve(at address: HTTPAddress?, log: Log, while body: () async throws(WarrenError) -> Void)
+        async throws(WarrenError)
+    {
+        guard let address else { return try await body() }
+        let listener = try Listener(address)
+        log(.info, "Serving /metrics, /healthz and /readyz", ["url": listener.url])
+        try await HTTPServer.serving(on: listener, { .now(respond(to: $0)) }, while: body)
+    }
+
+    private func respond(to request: HTTPRequest) -> HTTPResponse {
+        guard request.isReading else { return .text("use GET", status: 405, headers: ["Allow": "GET, HEAD"]) }
+        switch request.path {
+        case "/metrics": return .metrics(metrics())
+        case "/healthz": return whyUnhealthy().map { .text($0, status: 503) } ?? .text("ok")
+        case "/readyz": return whyNotReady().map { .text($0, status: 503) } ?? .text("ok")
+        default: return .text("there are /metrics, /healthz and /readyz", status: 404)
+        }
+    }
+}
+
+extension HTTPResponse {
+    static func metrics(_ metrics: [Metric]) -> HTTPResponse {
+        HTTPResponse(
+            type: "text/plain; version=0.0.4; charset=utf-8", body: Array(metrics.prometheusText.utf8))
+    }
+}

@@ -1,0 +1,164 @@
+import Foundation
+import TestSupport
+import Testing
+import Warren
+import WarrenTesting
+
+private struct Halve: JobWithReply {
+    typealias Reply = Int
+    static let name = "halve"
+    let number: Int
+}
+
+extension [Metric] {
+    fileprivate subscript(name: String) -> Int {
+        Int(filter { $0.name == "warren_" + name }.flatMap(\.samples).reduce(0) { $0 + $1.value })
+    }
+}
+
+/// Schedules, replies, follow-ups and expiry, as a user's own tests would try them.
+struct PipelineTests {
+    let broker = TestBroker(now: Date(timeIntervalSince1970: 0))
+
+    @Test func aScheduleFiresEverySlotAndASecondSchedulerCatchesUpAfterAnOutage() async throws {
+        func makeScheduler() throws -> Scheduler {
+            let scheduler = Scheduler(broker.publisherSettings)
+            try scheduler.add(Charge(cents: 1), to: "q", on: Schedule("*/5 * * * *"))
+            return scheduler
+        }
+        func minutes() -> [Int] {
+            broker.published(to: "q").map { Int($0.timestamp?.timeIntervalSince1970 ?? 0) / 60 }
+        }
+        let (first, second) = (try makeScheduler(), try makeScheduler())
+        try await broker.running(first) {
+            try await broker.advance(by: .seconds(3601))
+            #expect(
+                first.isReady && first.metrics["scheduled_jobs_total"] == 12
+                    && first.metrics["schedules_led"] == 1)
+        }
+        #expect(minutes() == Array(stride(from: 5, through: 60, by: 5)))
+        #expect(broker.published(to: "q")[0].id?.hasSuffix("@1970-01-01T00:05:00.000Z") == true)
+
+        try await broker.advance(by: .seconds(7200))
+        try await broker.running(second) { try await broker.advance(by: .seconds(300)) }
+        #expect(minutes().dropFirst(12) == [175, 180, 185] && second.metrics["schedule_gaps_total"] == 1)
+    }
+
+    @Test func ofTwoSchedulersOneFiresAndTheOtherTakesOver() async throws {
+        let schedulers = (0..<2).map { _ in Scheduler(broker.publisherSettings) }
+        for scheduler in schedulers {
+            try scheduler.add(Charge(cents: 1), to: "q", on: Schedule("@every 2s"))
+        }
+        #expect(throws: WarrenError.self) {
+            try schedulers[0].add(Charge(cents: 1), to: "q", on: Schedule("@every 2000ms"))
+        }
+        let leading = Task { try await schedulers[0].run() }
+        try await eventually { schedulers[0].isReady }
+        try await broker.running(schedulers[1]) {
+            try await broker.advance(by: .seconds(2))
+            try await eventually(is: 1) { broker.published(to: "q").count }
+            #expect(schedulers[1].isReady && schedulers[1].metrics["schedules_led"] == 0)
+            schedulers[0].stop()
+            try await leading.value
+            try await broker.advance(by: .seconds(8))
+        }
+        #expect(broker.published(to: "q").map { $0.timestamp?.timeIntervalSince1970 } == [2, 4, 6, 8, 10])
+    }
+
+    @Test func aCallGetsTheValueOrTheFinalErrorOrTimesOut() async throws {
+        let (worker, publisher) = (Worker(broker.workerSettings), Publisher(broker.publisherSettings))
+        worker.queue("q").handle(Halve.self, retry: RetryPolicy(attempts: 2, backoff: .seconds(1))) {
+            job, context in
+            if job.number == 0 { throw JobError.discard("nothing to do") }
+            guard job.number.isMultiple(of: 2) else { throw Oops("odd in attempt \(context.attempt)") }
+            return job.number / 2
+        }
+        func error(of number: Int, in queue: String = "q", after delay: Duration) async throws -> WarrenError?
+        {
+            let count = broker.published(to: queue).count
+            let call = Task { try await publisher.call(Halve(number: number), in: queue) }
+            try await eventually {
+                publisher.metrics["confirms_total"] == publisher.metrics["publishes_total"]
+                    && broker.published(to: queue).count > count
+            }
+            try await broker.advance(by: delay)
+            return await #expect(throws: WarrenError.self) { try await call.value }
+        }
+        try await broker.running(worker) {
+            #expect(try await publisher.call(Halve(number: 8), in: "q") == 4)
+            let failure = try await error(of: 3, after: .seconds(2))
+            #expect(failure?.code == .jobFailed && failure?.description == "odd in attempt 2")
+            #expect(
+                try await error(of: 0, after: .zero)?.description == "the job was discarded: nothing to do")
+            #expect(try await error(of: 2, in: "unserved", after: .seconds(30))?.code == .timedOut)
+            #expect(try await broker.run(Halve(number: 2), in: "q").outcome == .succeeded)
+        }
+        #expect(worker.metrics["replies_sent_total"] == 3 && broker.deadLetters(of: "q").count == 1)
+        #expect(
+            publisher.metrics["replies_received_total"] == 3 && publisher.metrics["call_timeouts_total"] == 1)
+    }
+
+    @Test func cancellingOrClosingEndsACall() async throws {
+        let publisher = Publisher(broker.publisherSettings)
+        let calls = (0..<2).map { _ in Task { try await publisher.call(Halve(number: 2), in: "q") } }
+        try await eventually(is: 2) { publisher.metrics["confirms_total"] }
+        calls[0].cancel()
+        #expect(await #expect(throws: WarrenError.self) { try await calls[0].value }?.code == .cancelled)
+        await publisher.close()
+        #expect(await #expect(throws: WarrenError.self) { try await calls[1].value }?.code == .cancelled)
+    }
+
+    @Test func followUpsGoOnlyWithASuccessAndKeepTheirIDs() async throws {
+        let (worker, ids, escaped) = (
+            Worker(broker.workerSettings), Shared<[String]>([]), Shared<JobContext?>(nil)
+        )
+        worker.queue("q").handle(Charge.self) { _, context in
+            ids.append(try context.publish(Charge(cents: 2), to: "next"))
+            ids.append(try context.publish(Charge(cents: 3), to: "next", when: .after(.seconds(60))))
+            #expect(throws: WarrenError.self) { try context.publish(Charge(cents: 4), to: "") }
+            escaped.update { $0 = context }
+            if context.attempt == 1 { throw Oops() }
+        }
+        try await broker.running(worker) {
+            var message = try Message(Charge(cents: 1), id: String(repeating: "x", count: 255))
+            message.headers["traceparent"] = "00-abc"
+            try await broker.run(message, in: "q")
+            #expect(broker.published(to: "next").isEmpty)
+            try await broker.advance(by: .seconds(20))
+        }
+        #expect(
+            try broker.published(Charge.self, to: "next").map(\.cents) == [2, 3]
+                && broker.published(to: "q").count == 1)
+        let sent = broker.published(to: "next")
+        #expect(ids.value == (sent + sent).map(\.id) && Set(ids.value).map(\.count) == [36, 36])
+        #expect(sent[0].headers["traceparent"] == "00-abc" && worker.metrics["follow_ups_total"] == 2)
+        #expect(throws: WarrenError.self) { try escaped.value?.publish(Charge(cents: 5), to: "next") }
+    }
+
+    @Test func anExpiredJobDiesWithoutRunningAlsoAfterRetriesAndAReplayRunsIt() async throws {
+        let (worker, runs) = (Worker(broker.workerSettings), Shared<[Int]>([]))
+        worker.queue("q").handle(Charge.self) { charge, _ in
+            runs.append(charge.cents)
+            throw Oops("declined")
+        }
+        let publisher = Publisher(broker.publisherSettings)
+        try await broker.running(worker) {
+            try await publisher.publish(
+                Charge(cents: 1), to: "q", when: .after(.seconds(2)), expiresAt: broker.clock.now + 1)
+            try await publisher.publish(
+                Charge(cents: 2), to: "q", priority: .high, expiresAt: broker.clock.now + 15)
+            try await broker.advance(by: .seconds(16))
+            let letters = broker.deadLetters(of: "q")
+            #expect(runs.value == [2, 2] && letters.map(\.attempts) == [0, 2])
+            #expect(
+                letters.last?.error
+                    == "the job expired at 1970-01-01T00:00:15.000Z; its last error was: declined")
+            #expect(
+                worker.metrics["expired_jobs_total"] == 2
+                    && worker.metrics["high_priority_deliveries_total"] == 1)
+            try await DeadLetters(of: "q", broker.publisherSettings).replay(limit: 1)
+            try await broker.settle()
+            #expect(runs.value == [2, 2, 1])
+        }
+    }
+}
