@@ -6,19 +6,7 @@ import Foundation
 /// Cancelling only asks the work to stop: the operation keeps its place in its queue until it finishes.
 /// One that is cancelled before it starts never runs `main()`, and fails with `CancellationError`.
 open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unchecked Sendable {
-    private enum Phase {
-        case ready, starting, executing, finished
-    }
-
-    // `lock` guards every stored property, and is never held while other code runs.
-    private let lock = NSLock()
-    private var phase = Phase.ready
-    private var outcome: Result<Success, any Error>?
-    private var wasAskedToCancel = false
-    private var madeProgress: OperationProgress?
-    private var isClaimed = false
-    private var cancelHandlers: [@Sendable () -> Void] = []
-    private var finishHandlers: [@Sendable (Result<Success, any Error>) -> Void] = []
+    let lifecycle = Lifecycle()
 
     /// Creates an operation that is ready to start.
     public override init() {
@@ -27,7 +15,7 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
 
     /// The value or error that the operation finished with, or `nil` until it has finished.
     public final var result: Result<Success, any Error>? {
-        lock.withLock { phase == .finished ? outcome : nil }
+        lifecycle.result as? Result<Success, any Error>
     }
 
     /// The operation's value, once it has finished. Cancelling the awaiting task cancels the operation.
@@ -36,7 +24,9 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     public final var value: Success {
         get async throws {
             try await withTaskCancellationHandler {
-                try await withCheckedThrowingContinuation { waiter in onFinish { waiter.resume(with: $0) } }
+                try await withCheckedThrowingContinuation { waiter in
+                    onFinish { [unowned self] in if let result { waiter.resume(with: result) } }
+                }
             } onCancel: {
                 cancel()
             }
@@ -48,46 +38,29 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     public final var progress: Progress { ownProgress }
 
     final var ownProgress: OperationProgress {
-        let (progress, isLate) = lock.withLock {
-            let progress = madeProgress ?? OperationProgress { [weak self] in self?.cancel() }
-            madeProgress = progress
-            return (progress, outcome != nil && phase != .ready)
-        }
+        let (progress, isLate) = lifecycle.progress { OperationProgress { [weak self] in self?.cancel() } }
         if isLate { progress.complete() }
         return progress
     }
 
     /// The progress, unless nobody has asked for it.
-    final var progressIfUsed: OperationProgress? { lock.withLock { madeProgress } }
+    final var progressIfUsed: OperationProgress? { lifecycle.progressIfUsed }
 
     /// Always `true`.
     public final override var isAsynchronous: Bool { true }
 
     /// Whether the operation has started and not yet finished.
-    public final override var isExecuting: Bool { lock.withLock { phase == .executing } }
+    public final override var isExecuting: Bool { lifecycle.phase == .executing }
 
     /// Whether the work has ended.
-    public final override var isFinished: Bool { lock.withLock { phase == .finished } }
+    public final override var isFinished: Bool { lifecycle.phase == .finished }
 
     /// Runs `main()` unless the operation was cancelled. Calls after the first do nothing.
     public final override func start() {
-        let isFirstCall = lock.withLock {
-            guard phase == .ready else { return false }
-            phase = .starting
-            return true
-        }
-        guard isFirstCall else { return }
-
+        guard lifecycle.start() else { return }
         // Executing comes before `main()`, which may finish the operation before it returns.
-        willChangeValue(forKey: "isExecuting")
-        let earlyOutcome = lock.withLock {
-            phase = .executing
-            return outcome
-        }
-        didChangeValue(forKey: "isExecuting")
-
-        if let earlyOutcome {
-            announce(earlyOutcome)
+        if changingIsExecuting(lifecycle.execute) {
+            announce()
         } else if isCancelled {
             finish(throwing: CancellationError())
         } else if !isReady {
@@ -105,23 +78,12 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     /// Asks the work to stop, by setting `isCancelled` and calling the ``onCancel(_:)`` handlers.
     open override func cancel() {
         super.cancel()
-        let handlers: [@Sendable () -> Void] = lock.withLock {
-            guard phase != .finished else { return [] }
-            wasAskedToCancel = true
-            defer { cancelHandlers = [] }
-            return cancelHandlers
-        }
-        for handler in handlers { handler() }
+        for handler in lifecycle.cancel() { handler() }
     }
 
     /// Calls `handler` once if the operation is cancelled before it finishes, at once if it already was.
     public final func onCancel(_ handler: @escaping @Sendable () -> Void) {
-        let isDue = lock.withLock {
-            guard outcome == nil else { return false }
-            if !wasAskedToCancel { cancelHandlers.append(handler) }
-            return wasAskedToCancel
-        }
-        if isDue { handler() }
+        if lifecycle.add(cancelHandler: handler) { handler() }
     }
 
     /// Ends the operation. Only the first call counts.
@@ -129,12 +91,8 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     /// A call before the operation starts takes effect when it does, in place of `main()`, because a
     /// queue must not see an operation finish that it has not started.
     public final func finish(with result: Result<Success, any Error>) {
-        let isDue = lock.withLock {
-            guard outcome == nil else { return false }
-            outcome = result
-            return phase == .executing
-        }
-        if isDue { announce(result) }
+        let failure: (any Error)? = if case .failure(let error) = result { error } else { nil }
+        if lifecycle.decide(result, failure: failure) { announce() }
     }
 
     /// Ends the operation with a value.
@@ -153,36 +111,33 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     }
 
     /// Calls `handler` on the finishing thread once `isFinished` is true, leaving `completionBlock` free.
-    package final func onFinish(_ handler: @escaping @Sendable (Result<Success, any Error>) -> Void) {
-        let result = lock.withLock {
-            if phase != .finished { finishHandlers.append(handler) }
-            return phase == .finished ? outcome : nil
-        }
-        if let result { handler(result) }
+    package final func onFinish(_ handler: @escaping @Sendable () -> Void) {
+        if lifecycle.add(finishHandler: handler) { handler() }
     }
 
     /// Returns `true` to the first caller only, which may then add the operation to a queue.
     final func claim() -> Bool {
-        lock.withLock {
-            defer { isClaimed = true }
-            return !isClaimed && phase == .ready
-        }
+        lifecycle.claim()
     }
 
-    private func announce(_ result: Result<Success, any Error>) {
+    private func announce() {
         // Before the finish, so that whatever depends on this operation finds its progress complete.
         progressIfUsed?.complete()
-        // Linux has no KVO and acts on the `did` calls alone. Apple's platforms need both.
-        willChangeValue(forKey: "isExecuting")
         willChangeValue(forKey: "isFinished")
-        // The cancel handlers leave the lock too, since releasing one can run a `deinit`.
-        let handlers = lock.withLock {
-            phase = .finished
-            defer { (finishHandlers, cancelHandlers) = ([], []) }
-            return (finish: finishHandlers, cancel: cancelHandlers)
-        }
-        didChangeValue(forKey: "isExecuting")
+        let handlers = changingIsExecuting(lifecycle.finish)
         didChangeValue(forKey: "isFinished")
-        for handler in handlers.finish { handler(result) }
+        withExtendedLifetime(self) { for handler in handlers.due { handler() } }
+    }
+}
+
+extension Operation {
+    /// Linux has no KVO, and its queues need to hear only of `isFinished`.
+    @inline(__always)
+    fileprivate func changingIsExecuting<Value>(_ change: () -> Value) -> Value {
+        #if canImport(ObjectiveC)
+        willChangeValue(forKey: "isExecuting")
+        defer { didChangeValue(forKey: "isExecuting") }
+        #endif
+        return change()
     }
 }

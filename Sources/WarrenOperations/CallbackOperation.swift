@@ -8,7 +8,7 @@ public final class CallbackOperation<Success: Sendable>: AsyncOperation<Success>
     public init(_ body: @escaping @Sendable (_ finish: Finish<Success>) throws -> Void) {
         self.body = OneShot(body)
         super.init()
-        onFinish { [body = self.body] _ in _ = body.take() }
+        onFinish { [body = self.body] in _ = body.take() }
     }
 
     /// Creates an operation whose body starts on the main queue.

@@ -20,7 +20,7 @@ extension AsyncOperation {
             let inner = try make(value)
             guard inner.claim() else { throw OperationError(.alreadyStarted) }
             step.onCancel { inner.cancel() }
-            inner.onFinish { step.finish(with: $0) }
+            inner.onFinish { [unowned inner] in if let result = inner.result { step.finish(with: result) } }
             inner.start()
         }
     }
@@ -60,7 +60,7 @@ private final class ChainStep<Input: Sendable, Success: Sendable>: AsyncOperatio
         self.body = OneShot(body)
         super.init()
         addDependency(source)
-        onFinish { [body = self.body] _ in _ = body.take() }
+        onFinish { [body = self.body] in _ = body.take() }
     }
 
     override func main() {

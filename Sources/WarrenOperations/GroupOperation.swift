@@ -19,7 +19,7 @@ public final class GroupOperation: AsyncOperation<Void>, @unchecked Sendable {
         if let limit = maxConcurrentOperationCount { queue.maxConcurrentOperationCount = max(limit, 1) }
         ownProgress.follow(children)
         // A group that never ran must still end its children, for the sake of whoever waits on one.
-        onFinish { [unowned self] _ in
+        onFinish { [unowned self] in
             for child in children where !child.isFinished && Self.claim(child) {
                 child.cancel()
                 queue.addOperation(child)

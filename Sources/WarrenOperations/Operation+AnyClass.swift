@@ -5,14 +5,10 @@ protocol AnyAsyncOperation: FailableOperation {
     var ownProgress: OperationProgress { get }
     var progressIfUsed: OperationProgress? { get }
     func claim() -> Bool
-    func onAnyFinish(_ handler: @escaping @Sendable () -> Void)
+    func onFinish(_ handler: @escaping @Sendable () -> Void)
 }
 
-extension AsyncOperation: AnyAsyncOperation {
-    final func onAnyFinish(_ handler: @escaping @Sendable () -> Void) {
-        onFinish { _ in handler() }
-    }
-}
+extension AsyncOperation: AnyAsyncOperation {}
 
 // What can be learnt of an operation of any class.
 extension Operation {
@@ -35,7 +31,7 @@ extension Operation {
 
     /// Calls `handler` once the operation has finished. It takes no thread, and leaves `completionBlock` alone.
     package func whenFinished(_ handler: @escaping @Sendable () -> Void) {
-        if let operation = self as? any AnyAsyncOperation { return operation.onAnyFinish(handler) }
+        if let operation = self as? any AnyAsyncOperation { return operation.onFinish(handler) }
         if isFinished { return handler() }
         let watcher = BlockOperation(block: handler)
         watcher.addDependency(self)

@@ -8,7 +8,7 @@ public final class TaskOperation<Success: Sendable>: AsyncOperation<Success>, @u
     public init(_ body: @escaping @Sendable () async throws -> Success) {
         self.body = OneShot(body)
         super.init()
-        onFinish { [body = self.body] _ in _ = body.take() }
+        onFinish { [body = self.body] in _ = body.take() }
     }
 
     /// Starts the task.

@@ -14,31 +14,42 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def summary(values: list[float]) -> str:
+    low, high = number(min(values)), number(max(values))
+    return low if low == high else f"{number(median(values))} ({low}–{high})"
+
+
 def table(results: Results) -> list[str]:
-    figures = list(next(iter(results.values()))[0])
+    firsts = [runs[0] for runs in results.values()]
+    figures = [figure for figure in firsts[0] if all(figure in first for first in firsts)]
     medians = {name: median(run[figures[0]] for run in runs) for name, runs in results.items()}
     lines = [f"| | {figures[0]} | | " + " | ".join(figures[1:]) + " |", "|---" * (len(figures) + 2) + "|"]
     for name, runs in results.items():
         values = [[run[figure] for run in runs] for figure in figures]
-        cells = [f"{number(median(v))} ({number(min(v))}–{number(max(v))})" for v in values]
+        cells = [summary(runs) for runs in values]
         bar = "█" * max(round(medians[name] / (max(medians.values()) or 1) * 16), 1)
         lines.append(f"| {name} | {cells[0]} | {bar} | " + " | ".join(cells[1:]) + " |")
     return lines
 
 
 def verdict(target: Target, results: Results) -> str:
-    def value(name: str) -> float:
-        return median(run[target.figure] for run in results[name])
+    """Each ratio is taken within a round, since a shared machine's speed drifts between them."""
 
+    def values(name: str) -> list[float]:
+        return [run[target.figure] for run in results[name]]
+
+    own = values(target.contender)
     if isinstance(target.against, list):
-        base, against = max((value(name), name) for name in target.against)
+        against = max(target.against, key=lambda name: median(values(name)))
+        bases = values(against)
     else:
-        base, against = target.against, number(target.against)
-    ratio = value(target.contender) / base
+        against, bases = number(target.against), [target.against] * len(own)
+    ratios = [value / base for value, base in zip(own, bases, strict=True)]
+    ratio = median(ratios)
     is_met = (target.at_least or 0) <= ratio <= (target.at_most or ratio)
     goal = f"at least {target.at_least:g}" if target.at_least else f"at most {target.at_most:g}"
     outcome = "met" if is_met else "**missed**"
-    return f"- {target.figure}, {target.contender} ÷ {against}: {ratio:.2f} ({goal}: {outcome})"
+    return f"- {target.figure}, {target.contender} ÷ {against}: {summary(ratios)}; {goal}: {outcome}"
 
 
 def hold(contest: Contest, rounds: int) -> str:

@@ -63,6 +63,14 @@ def each(
     return {name: partial(work, name, limit, count, sleep, kind) for name in names}
 
 
+def start_programs(limit: int, count: int) -> Figures:
+    """What the machine can do with no broker at all."""
+    start = time.monotonic()
+    with running(["sh", "-c", f"yes /dev/null | head -n {count} | xargs -P {limit} -n 1 cat"]) as [process]:
+        process.wait()
+    return {RATE: count / (time.monotonic() - start), CPU: process.cpu / count * 1e6}
+
+
 def python_peer(name: str, command: str) -> Figures:
     with Queue(name, kind=None) as queue:
         run(sys.executable, "-m", f"with_{name}", 15_000)
@@ -72,7 +80,7 @@ def python_peer(name: str, command: str) -> Figures:
         return drain(queue, [sys.executable, "-m", name, *command.split()], 100, stays=True)
 
 
-def publish(name: str, count: int = 150_000) -> Figures:
+def publish(name: str, count: int = 100_000) -> Figures:
     with Queue() as queue, tempfile.NamedTemporaryFile("w") as file:
         file.writelines(f'{{"id":{100_000 + index},"text":"{"x" * 233}"}}\n' for index in range(count))
         file.flush()
@@ -108,7 +116,7 @@ def latency(name: str, count: int = 5000) -> Figures:
     return {"p99 ms": times[count * 99 // 100], "p50 ms": times[count // 2]}
 
 
-def idle(seconds: int = 10) -> Figures:
+def idle(seconds: int = 8) -> Figures:
     with Queue() as queue, running(["bench-worker", queue.name, 100, 1, 0]) as [process]:
         # Dispatch's spare threads end after 5 s, and would take their time with them.
         time.sleep(6)
@@ -127,7 +135,7 @@ def scale(workers: int, limit: int = 50, sleep: int = 100) -> Figures:
 def empty_jobs(limit: int) -> Contest:
     return Contest(
         f"Empty jobs, limit {limit:,}",
-        each(["Warren", "Go", "C"], limit, 150_000),
+        each(["Warren", "Go", "C"], limit, 100_000),
         [
             Target("Warren", RATE, ["Go"], at_least=1.5),
             Target("Warren", RATE, ["C"], at_least=0.8),
@@ -142,7 +150,7 @@ CONTESTS = {
     "empty-1000": empty_jobs(1000),
     "classic": Contest(
         "Empty jobs, classic queue, limit 100",
-        each(["Warren"], 100, 150_000, kind="classic")
+        each(["Warren"], 100, 100_000, kind="classic")
         | {
             "Dramatiq": partial(python_peer, "dramatiq", "with_dramatiq -p 2 -t 50"),
             "Celery": partial(python_peer, "celery", CELERY),
@@ -156,7 +164,7 @@ CONTESTS = {
     ),
     "wait-1s": Contest(
         "Jobs that wait 1 s, limit 10,000",
-        each(["Warren"], 10_000, 80_000, sleep=1000),
+        each(["Warren"], 10_000, 120_000, sleep=1000),
         [Target("Warren", RATE, 10_000, at_least=0.97), Target("Warren", MEMORY, 80, at_most=1)],
     ),
     "publish": Contest(
@@ -171,7 +179,8 @@ CONTESTS = {
     ),
     "programs": Contest(
         "Running cat, limit 8",
-        each(["warren work", "amqp-consume"], 8, 4000),
+        each(["warren work", "amqp-consume"], 8, 3000)
+        | {"xargs, no broker": partial(start_programs, 8, 3000)},
         [Target("warren work", RATE, ["amqp-consume"], at_least=2)],
     ),
     "idle": Contest(

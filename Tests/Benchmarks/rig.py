@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -128,7 +129,7 @@ def drain(queue: Queue, words: list[object], limit: int, copies: int = 1, stays:
         for tick, now in enumerate(ticks(0.01)):
             ready = queue.ready
             if tick % 10 == 0:
-                processes[0].sample(with_children=not str(words[0]).startswith(("warren", "amqp")))
+                processes[0].sample(with_children=words[0] == sys.executable)
             if ready == 0:
                 seconds, jobs = (now - start[0], start[1]) if start else (float("inf"), 0)
                 break

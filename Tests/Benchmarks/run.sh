@@ -10,7 +10,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/warren/benchmarks
 RABBITMQ_PREFIX=${RABBITMQ_PREFIX:-$($local/rabbitmq4.sh)}
 export RABBITMQ_PREFIX
 $local/setup.sh amqp-tools gcc golang-go golang-github-rabbitmq-amqp091-go-dev python3-venv
-[ -x "$cache/bin/celery" ] || { python3 -m venv "$cache" && "$cache/bin/pip" install --quiet 'dramatiq[rabbitmq]' celery; }
+[ -x "$cache/bin/celery" ] || { python3 -m venv "$cache" && "$cache/bin/pip" install --quiet 'dramatiq[rabbitmq]' 'pika<2' celery; }
 gcc -O2 -Wall -Wextra -Werror Peers/floor.c -lrabbitmq -o "$cache/bin/floor"
 GO111MODULE=off GOPATH=/usr/share/gocode go build -o "$cache/bin/consumer" Peers/consumer.go
 swift build -c release >&2
@@ -27,4 +27,4 @@ echo "$(nproc) cores of$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2), sha
     "RabbitMQ $($local/broker.sh ctl "$broker" version); $(swift --version 2>&1 | grep -o 'Swift version [0-9.]*');" \
     "$(go env GOVERSION); $("$cache/bin/pip" freeze | grep -iE '^(celery|dramatiq)=' | xargs)"
 echo
-"$cache/bin/python" bench.py "$@"
+"$cache/bin/python" -W ignore::DeprecationWarning bench.py "$@"

@@ -58,7 +58,8 @@ extension OnRabbitMQ {
     }
 
     @Suite struct PriorityAndExpiry {
-        @Test(arguments: ["quorum", "classic"]) func aHighPriorityGoesAheadOrThereIsAWarning(kind: String)
+        @Test(arguments: ["quorum", "classic", "classic-priority"])
+        func aHighPriorityGoesAheadOrThereIsAWarning(kind: String)
             async throws
         {
             let queue = Rabbit.queue()
@@ -68,7 +69,7 @@ extension OnRabbitMQ {
                 warren, "work", queue, "--queue-kind", kind, "--concurrency", "1", "--until-empty", "--",
                 "cat",
             ]).output
-            let hasPriorities = try await Rabbit.isVersion4 || kind == "classic"
+            let hasPriorities = try await Rabbit.isVersion4 && kind == "quorum" || kind == "classic-priority"
             #expect(order == (hasPriorities ? "9123456" : "1234569"))
             #expect(
                 high.status == 0 && high.errors.contains("high priority may have no effect") == !hasPriorities

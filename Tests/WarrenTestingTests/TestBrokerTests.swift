@@ -32,6 +32,32 @@ struct TestBrokerTests {
         }
     }
 
+    @MainActor @Test func aLazyBatchIsReadOnItsCallersActor() async throws {
+        let charges = (0..<5000).lazy.map { cents in
+            MainActor.preconditionIsolated()
+            return Charge(cents: cents)
+        }
+        try await Publisher(broker.publisherSettings).publish(contentsOf: charges, to: "q")
+        #expect(broker.published(to: "q").count == 5000)
+    }
+
+    @Test func aTimeoutReachesATaskThatHasNeverSuspended() async throws {
+        let (worker, hasBegun) = (Worker(broker.workerSettings), Shared(false))
+        worker.queue("q").handle(Charge.self, retry: .never, timeout: .seconds(1)) { _, _ in
+            hasBegun.update { $0 = true }
+            // Bounded, so that a fault fails the test and does not hang it.
+            for _ in 0..<60_000 where !Task.isCancelled { usleep(1000) }
+            try Task.checkCancellation()
+        }
+        try await broker.running(worker) {
+            try await Publisher(broker.publisherSettings).publish(Charge(cents: 1), to: "q")
+            try await eventually { hasBegun.value }
+            broker.clock.advance(by: .seconds(1))
+            try await broker.settle()
+            #expect(broker.deadLetters(of: "q").map(\.error) == ["timed out after 1s"])
+        }
+    }
+
     @Test func timePassesThroughEveryBackoffToADeadLetterThatCanBeReplayed() async throws {
         let worker = Worker(broker.workerSettings)
         let times = Shared<[TimeInterval]>([])

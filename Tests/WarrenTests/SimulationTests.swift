@@ -7,10 +7,18 @@ import Testing
 /// Drives the worker's state machines against a model of RabbitMQ, with a network that delays both
 /// directions, and checks the promises after every step.
 private struct Simulation {
-    struct Job: Hashable {
+    final class Job: Hashable {
         let message: Int
         let tag: UInt64
         let channel: Int
+
+        init(message: Int, tag: UInt64, channel: Int) {
+            (self.message, self.tag, self.channel) = (message, tag, channel)
+        }
+        static func == (left: Job, right: Job) -> Bool {
+            (left.message, left.tag, left.channel) == (right.message, right.tag, right.channel)
+        }
+        func hash(into hasher: inout Hasher) { hasher.combine(tag) }
     }
 
     enum ToBroker {

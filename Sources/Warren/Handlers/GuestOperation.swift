@@ -24,7 +24,7 @@ struct GuestOperation: Sendable {
         guard Self.claimed.withLock({ $0.insert(ObjectIdentifier(guest)).inserted }) else {
             throw OperationError(.alreadyStarted)
         }
-        host.onFinish { [guest] _ in _ = Self.claimed.withLock { $0.remove(ObjectIdentifier(guest)) } }
+        host.onFinish { [guest] in _ = Self.claimed.withLock { $0.remove(ObjectIdentifier(guest)) } }
         context.operation.run.withLock { $0.guest = guest }
         host.onCancel { [guest] in guest.cancel() }
         try startOnceReady(checkingAgainIn: .milliseconds(1))

@@ -4,14 +4,14 @@ import WarrenOperations
 /// The code that does a job, in one of four forms. In each, success acknowledges the job and an error means
 /// a retry, or whatever else a ``JobError`` asks for.
 public struct Handler<Input: Sendable>: Sendable {
-    typealias Decode = @Sendable (Message) throws -> Input
+    typealias Decode = @Sendable (JobContext) throws -> Input
 
     /// Each form decodes its input where it runs, so that a large body holds up nothing else.
     let bind: @Sendable (@escaping Decode) -> JobBody
 
     /// Runs `async` code in a task, which a timeout or a stop cancels. It must not block its thread.
     public static func task(_ body: @escaping @Sendable (Input, JobContext) async throws -> Void) -> Handler {
-        Handler { decode in .task { try await body(decode($0.message), $0) } }
+        Handler { decode in .task { try await body(decode($0), $0) } }
     }
 
     /// Runs code that ends the job by calling `finish`, later and from any thread. It must not block.
@@ -19,7 +19,7 @@ public struct Handler<Input: Sendable>: Sendable {
         _ body: @escaping @Sendable (Input, JobContext, _ finish: Finish<Void>) throws -> Void
     ) -> Handler {
         Handler { decode in
-            .work { work, context in work.run(callback: { try body(decode(context.message), context, $0) }) }
+            .work { work, context in work.run(callback: { try body(decode(context), context, $0) }) }
         }
     }
 
@@ -28,7 +28,7 @@ public struct Handler<Input: Sendable>: Sendable {
         Handler { decode in
             .work { work, context in
                 work.onOwnThread(for: context) {
-                    try body(decode(context.message), context)
+                    try body(decode(context), context)
                     work.finish()
                 }
             }
@@ -44,7 +44,7 @@ public struct Handler<Input: Sendable>: Sendable {
         Handler { decode in
             .work { work, context in
                 work.onOwnThread(for: context) {
-                    try GuestOperation(make(decode(context.message), context), host: work, context: context)
+                    try GuestOperation(make(decode(context), context), host: work, context: context)
                         .begin()
                 }
             }
@@ -64,11 +64,11 @@ enum JobBody: Sendable {
         let context = JobContext(job)
         switch self {
         case .task(let body) where middleware.isEmpty:
-            job.run(task: { try await body(context) })
+            job.runNow(body)
         case .work(let begin) where middleware.isEmpty:
             begin(job, context)
         case .task(let body):
-            job.run(task: { try await middleware[...].run(context) { try await body(context) } })
+            job.runNow { context in try await middleware[...].run(context) { try await body(context) } }
         case .work(let begin):
             job.run(task: {
                 try await middleware[...].run(context) { try await InnerWork { begin($0, context) }.run() }

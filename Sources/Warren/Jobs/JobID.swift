@@ -6,10 +6,14 @@ enum JobID {
     private static let seeds = (UInt64.random(in: .min ... .max), UInt64.random(in: .min ... .max))
     private static let count = Atomic<UInt64>(0)
 
+    /// Reserves an id, which need not be spelt out unless somebody asks for it.
+    struct Serial {
+        fileprivate let step = count.wrappingAdd(0x9E37_79B9_7F4A_7C15, ordering: .relaxed).newValue
+    }
+
     /// A random id, from a generator seeded once, since `UUID()` costs a system call.
-    static func make() -> String {
-        let step = count.wrappingAdd(0x9E37_79B9_7F4A_7C15, ordering: .relaxed).newValue
-        return text(scramble(seeds.0 &+ step), scramble(seeds.1 &+ step), version: 4)
+    static func make(_ serial: Serial = Serial()) -> String {
+        text(scramble(seeds.0 &+ serial.step), scramble(seeds.1 &+ serial.step), version: 4)
     }
 
     /// The same id for the same parts, in every process and release: the version 5 UUID, in the nil namespace,

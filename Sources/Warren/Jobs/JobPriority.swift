@@ -1,6 +1,7 @@
 /// Whether a job goes ahead of others in its queue. It holds for the first run of a job that is not delayed.
 ///
-/// Quorum queues have priorities from RabbitMQ 4 on. Where there are none, the publisher logs a warning.
+/// Quorum queues have priorities from RabbitMQ 4 on, and ``QueueKind/classicPriority`` has them on any version.
+/// Where there are none, the publisher logs a warning.
 public struct JobPriority: Hashable, Sendable {
     /// The AMQP `priority`.
     let number: UInt8?

@@ -27,10 +27,12 @@ package struct JobRecord: Equatable, Sendable {
 
     package init(_ headers: FieldTable) {
         guard !headers.entries.isEmpty else { return }
+        readyAt = headers[Self.readyAtHeader]?.int.map(Date.init(millisecondsSince1970:))
+        // A job's first run seldom has any other.
+        guard readyAt == nil || headers.entries.count > 1 else { return }
         func number(_ name: String, upTo limit: Int) -> Int? {
             headers[name]?.int.map { min(max($0, 0), limit) }
         }
-        readyAt = headers[Self.readyAtHeader]?.int.map(Date.init(millisecondsSince1970:))
         expiresAt = headers[Self.expiryHeader]?.int.map(Date.init(millisecondsSince1970:))
         attempts = number("warren-attempts", upTo: RetryPolicy.mostAttempts) ?? 0
         error = headers[Self.errorHeader]?.string

@@ -15,10 +15,13 @@ final class Monitor: Sendable {
     private let state = Locked(State())
 
     /// It runs no user code, so it may be called under a lock and on a connection's thread.
-    func emit(_ event: Event) {
+    func emit(_ event: Event, forListeners addDetail: (inout Event) -> Void = { _ in }) {
         state.withLock { state in
             state.totals.record(event)
-            if !state.listeners.isEmpty { for listener in state.listeners.values { listener.yield(event) } }
+            guard !state.listeners.isEmpty else { return }
+            var event = event
+            addDetail(&event)
+            for listener in state.listeners.values { listener.yield(event) }
         }
     }
 

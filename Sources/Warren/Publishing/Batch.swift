@@ -30,7 +30,10 @@ package final class Batch: Sendable {
     package var hasFailed: Bool { state.read { $0.failure != nil } }
 
     /// Sends a parcel once there is room. Returns `false`, without sending, if the batch has failed.
-    package func add(_ parcel: Parcel, completion: (@Sendable (PublishError?) -> Void)? = nil) async -> Bool {
+    package func add(
+        _ parcel: Parcel, isolation: isolated (any Actor)? = #isolation,
+        completion: (@Sendable (PublishError?) -> Void)? = nil
+    ) async -> Bool {
         if state.read({ $0.isFull() }) { await state.wait { !$0.isFull(share: 2) || $0.failure != nil } }
         if Task.isCancelled { stop(Courier.cancelled) }
         let size = parcel.envelope.body.count

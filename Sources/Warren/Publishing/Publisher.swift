@@ -49,18 +49,20 @@ public final class Publisher: Sendable {
         try await send(message, to: queue, when: when, by: courier, timeout: settings.confirmTimeout)
     }
 
-    /// Publishes jobs in order, reading ahead only a little. It stops at the first failure, which says how
+    /// Publishes jobs in order, reading ahead only a little, on the caller's actor. It stops at the first failure, which says how
     /// far it got.
     public func publish(
-        contentsOf jobs: some Sequence<some Job>, to queue: String, when: StartTime = .now
+        contentsOf jobs: some Sequence<some Job>, to queue: String, when: StartTime = .now,
+        isolation: isolated (any Actor)? = #isolation
     ) async throws(PublishError) {
         try await publish(jobs, to: queue, when: when) { job throws(WarrenError) in try Message(job) }
     }
 
-    /// Publishes messages in order, reading ahead only a little. It stops at the first failure, which says
+    /// Publishes messages in order, reading ahead only a little, on the caller's actor. It stops at the first failure, which says
     /// how far it got.
     public func publish(
-        contentsOf messages: some Sequence<Message>, to queue: String, when: StartTime = .now
+        contentsOf messages: some Sequence<Message>, to queue: String, when: StartTime = .now,
+        isolation: isolated (any Actor)? = #isolation
     ) async throws(PublishError) {
         try await publish(messages, to: queue, when: when) { $0 }
     }
@@ -119,10 +121,13 @@ public final class Publisher: Sendable {
 
     private func publish<Item>(
         _ items: some Sequence<Item>, to queue: String, when: StartTime,
+        isolation: isolated (any Actor)? = #isolation,
         message: (Item) throws(WarrenError) -> Message
     ) async throws(PublishError) {
         let batch = makeBatch()
         await withDiscardingTaskGroup { group in
+            // Naming it keeps the closure on the caller's actor, to which a lazy sequence's closure can belong.
+            _ = isolation
             do throws(WarrenError) {
                 for item in items {
                     let message = try message(item)
@@ -144,7 +149,7 @@ public final class Publisher: Sendable {
     /// has its place in the batch, which keeps the order and bounds the tasks.
     private func add(
         _ message: Message, to batch: Batch, queue: String, when: StartTime,
-        in group: inout DiscardingTaskGroup
+        in group: inout DiscardingTaskGroup, isolation: isolated (any Actor)? = #isolation
     ) async {
         let hasPlace = Watched(false, clock: settings.broker.clock)
         group.addTask { [self] in

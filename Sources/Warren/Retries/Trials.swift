@@ -125,7 +125,7 @@ extension QueueConsumer {
     fileprivate func settleWithoutRunning(_ job: JobOperation, in place: Int, _ disposition: Disposition) {
         update { state in
             state.slots.admit(job, reserved: place)
-            monitor.emit(job.event(.jobReceived))
+            job.emit(.jobReceived)
             _ = state.slots.withdraw(job)
         }
         settle(job, disposition)

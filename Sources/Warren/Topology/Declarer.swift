@@ -98,13 +98,15 @@ package struct Declarer {
         guard let kind = route.layout.declares ? try await kind(of: route.layout) : route.layout.kind else {
             return "Warren did not declare this queue, and cannot tell whether it has priorities"
         }
-        return kind == .quorum && connection.version.lexicographicallyPrecedes([4])
-            ? "quorum queues have priorities only from RabbitMQ 4 on; classic ones have them here" : nil
+        let hasPriorities =
+            kind == .quorum ? !connection.version.lexicographicallyPrecedes([4]) : kind.declaresPriorities
+        return hasPriorities
+            ? nil : "it takes a quorum queue on RabbitMQ 4, or the queue kind classic-priority"
     }
 
     /// AMQP tells nothing of a queue's arguments but whether they are the same as those of a declare.
     private mutating func kind(of layout: QueueLayout) async throws(TransportError) -> QueueKind? {
-        for kind in [layout.kind, layout.kind == .quorum ? .classic : .quorum] {
+        for kind in [layout.kind] + QueueKind.all.map(\.value).filter({ $0 != layout.kind }) {
             do {
                 try await request(
                     .declareQueue(

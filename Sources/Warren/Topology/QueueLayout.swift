@@ -38,7 +38,7 @@ package struct QueueLayout: Hashable, Sendable {
     var arguments: FieldTable {
         var arguments = Self.arguments(kind: kind, deadLetterExchange: "")
         arguments["x-dead-letter-routing-key"] = .string(dead)
-        if kind == .classic { arguments["x-max-priority"] = .int(1) }
+        if kind.declaresPriorities { arguments["x-max-priority"] = .int(1) }
         return arguments
     }
 

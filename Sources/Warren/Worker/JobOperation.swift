@@ -8,7 +8,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     let delivery: Delivery
     /// The channel that delivered it, and the only one on which it can be settled.
     let channel: any Channel
-    let id: String
+    /// What the job's id is made from, if it came without one.
+    private let serial = JobID.Serial()
     let record: JobRecord
     let receivedAt: Duration
     /// The case against it, if it came from the suspects' queue.
@@ -37,11 +38,11 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         self.channel = channel
         self.trial = trial
         receivedAt = time
-        id = delivery.envelope.messageID.flatMap { $0.isEmpty ? nil : $0 } ?? JobID.make()
         record = JobRecord(delivery.envelope.headers)
         super.init()
     }
 
+    var id: String { delivery.envelope.messageID.flatMap { $0.isEmpty ? nil : $0 } ?? JobID.make(serial) }
     var message: Message { Message(delivery.envelope) }
     var jobName: String? { delivery.envelope.type.flatMap { $0.isEmpty ? nil : $0 } }
     var replyAddress: String? { delivery.envelope.replyTo.flatMap { $0.isEmpty ? nil : $0 } }
@@ -53,19 +54,19 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
             .with("traceparent", delivery.envelope.headers["traceparent"]?.string?.shortened(to: 128))
     }
 
-    func event(_ kind: Event.Kind) -> Event {
+    /// What only a listener would want is filled in only for one.
+    func emit(_ kind: Event.Kind, _ describe: (inout Event) -> Void = { _ in }) {
         var event = Event(kind, queue: consumer.layout.name)
-        (event.jobID, event.jobName, event.attempt, event.isRedelivered) = (
-            id, jobName, attempt, delivery.isRedelivered
-        )
+        event.isRedelivered = delivery.isRedelivered
         event.isUrgent = delivery.envelope.priority ?? 0 >= JobPriority.lowestHigh
-        return event
+        describe(&event)
+        consumer.monitor.emit(event) { ($0.jobID, $0.jobName, $0.attempt) = (id, jobName, attempt) }
     }
 
     override func main() {
         guard consumer.start(self) else { return finish(throwing: CancellationError()) }
         if let disposition = reasonNotToRun {
-            onFinish { [self] _ in consumer.finish(self, disposition) }
+            onFinish { [self] in consumer.finish(self, disposition) }
             return finish()
         }
         do {
@@ -101,18 +102,18 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     private func beginRun(with handler: HandlerTable.Entry?) {
         let start = consumer.clock.uptime
         run.withLock { ($0.startedAt, $0.handler) = (start, handler) }
-        var started = event(.jobStarted)
-        started.duration = wait(until: start)
-        consumer.monitor.emit(started)
+        emit(.jobStarted) { $0.duration = wait(until: start) }
 
         let alarm = (handler?.timeout ?? consumer.settings.timeout).map(cancel(after:))
-        onFinish { [self] result in
+        onFinish { [self] in
             alarm?.cancel()
             let passedTimeout = run.withLock { run in
                 run.duration = consumer.clock.uptime - start
                 return run.passedTimeout
             }
-            let outcome = Outcome(result, wasCancelled: isCancelled, timeoutPassed: passedTimeout)
+            let outcome =
+                failure.map { Outcome(.failure($0), wasCancelled: isCancelled, timeoutPassed: passedTimeout) }
+                ?? .succeeded
             consumer.finish(self, disposition(after: outcome))
         }
     }

@@ -82,7 +82,9 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         with handler: Handler<Payload>
     ) {
         let entry = HandlerTable.Entry(handler, name: Payload.name, retry: retry, timeout: timeout) {
-            try JobCoding.decode(Payload.self, from: $0.body)
+            let body = $0.operation.delivery.envelope.body
+            return try FlatDecoder.decode(Payload.self, from: body)
+                ?? JobCoding.decode(Payload.self, from: body)
         }
         consumer.handlers.withLock { $0.typed[Payload.name] = entry }
     }
@@ -94,7 +96,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
 
     /// Handles, with a handler of any form, every message that has no name or one that no typed handler has.
     public func handleMessages(with handler: Handler<Message>) {
-        let entry = HandlerTable.Entry(handler, name: nil, retry: nil, timeout: nil) { $0 }
+        let entry = HandlerTable.Entry(handler, name: nil, retry: nil, timeout: nil) { $0.message }
         consumer.handlers.withLock { $0.raw = entry }
     }
 }

@@ -85,10 +85,13 @@ struct PrefetchWindow {
     }
 
     private mutating func change(_ number: Int, _ body: (inout Consumer) -> Void) {
-        var consumer = consumers[number] ?? Consumer()
-        committed -= consumer.share
-        body(&consumer)
-        committed += consumer.share
-        consumers[number] = consumer.share == 0 ? nil : consumer
+        func apply(to consumer: inout Consumer) -> (before: Int, after: Int) {
+            let before = consumer.share
+            body(&consumer)
+            return (before, consumer.share)
+        }
+        let (before, after) = apply(to: &consumers[number, default: Consumer()])
+        committed += after - before
+        if after == 0 { consumers[number] = nil }
     }
 }

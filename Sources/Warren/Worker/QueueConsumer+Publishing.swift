@@ -11,7 +11,7 @@ extension QueueConsumer {
         for parcel in job.run.withLock({ $0.sequel?.followUps }) ?? [] where await !batch.add(parcel) {
             break
         }
-        defer { for _ in 0..<batch.confirmedCount { monitor.emit(job.event(.followUpPublished)) } }
+        defer { for _ in 0..<batch.confirmedCount { job.emit(.followUpPublished) } }
         do {
             try await batch.finish()
             return .succeed
@@ -84,7 +84,7 @@ extension QueueConsumer {
         reply.correlationID = job.delivery.envelope.correlationID ?? job.id
         do {
             try await courier.send(Parcel(reply: reply, to: address, from: layout), timeout: .seconds(5))
-            monitor.emit(job.event(.replySent))
+            job.emit(.replySent)
         } catch {
             job.log(
                 .warning, "Cannot send the job's reply", ["to": address, "error": error.cause.description])

@@ -22,7 +22,7 @@ extension QueueConsumer {
     private func conclude(_ job: JobOperation, _ disposition: Disposition, _ state: inout State) {
         // If the channel has closed, the broker has the message back already.
         let isOpen = state.slots.settle(job)
-        monitor.emit(job.event(settledAs: isOpen ? disposition : .requeue))
+        job.emit(.jobSettled) { job.describe(isOpen ? disposition : .requeue, in: &$0) }
         guard isOpen else { return }
         guard disposition != .requeue else { return job.channel.requeue(job.delivery.tag) }
         job.channel.ack(job.delivery.tag)
@@ -57,7 +57,7 @@ extension QueueConsumer {
                 .error, "The job failed and is now a dead letter",
                 ["attempt": attempt, "error": error.shortened(to: 500)])
         case .expire(let error):
-            monitor.emit(job.event(.jobExpired))
+            job.emit(.jobExpired)
             job.log(.warning, "The job expired and is now a dead letter", ["error": error.shortened(to: 500)])
         case .snooze(let delay):
             job.log(.debug, "The job snoozes", ["for": delay.text])
@@ -70,8 +70,7 @@ extension QueueConsumer {
 }
 
 extension JobOperation {
-    fileprivate func event(settledAs disposition: Disposition) -> Event {
-        var event = event(.jobSettled)
+    fileprivate func describe(_ disposition: Disposition, in event: inout Event) {
         let (duration, knownName) = run.withLock { ($0.duration, $0.handler?.name) }
         (event.duration, event.jobName, event.isNameKnown) = (
             duration, knownName ?? jobName, knownName != nil
@@ -86,6 +85,5 @@ extension JobOperation {
         case .discard(let reason): (event.outcome, event.reason) = (.discarded, reason)
         }
         event.reason = event.reason?.shortened(to: JobRecord.longestError)
-        return event
     }
 }

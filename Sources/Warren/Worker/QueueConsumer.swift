@@ -69,7 +69,7 @@ final class QueueConsumer: Sendable {
         let queue = update { state in
             for job in jobs {
                 admit(&state.slots, job)
-                monitor.emit(job.event(.jobReceived))
+                job.emit(.jobReceived)
                 if worker.stopsWhenEmpty { state.awaitedRetries.ids.remove(job.id) }
             }
             return state.slots.startsJobs ? state.queue : nil
@@ -176,11 +176,11 @@ final class QueueConsumer: Sendable {
     func watchForStuck(_ job: JobOperation) {
         let alarm = clock.schedule(after: worker.stuckAfter) { [self] in
             guard state.update({ $0.slots.isRunning(job) && $0.stuck.insert(job).inserted }) else { return }
-            monitor.emit(job.event(.jobStuck))
+            job.emit(.jobStuck)
             DispatchQueue.global().async {
                 job.log(.error, "The job is stuck: it ignores cancellation, and keeps its slot until it ends")
             }
         }
-        job.onFinish { _ in alarm.cancel() }
+        job.onFinish { alarm.cancel() }
     }
 }

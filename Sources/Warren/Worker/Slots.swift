@@ -1,11 +1,12 @@
 /// The messages that a worker holds from one queue, and the rules for taking, starting and settling them.
 /// It does no I/O.
-struct Slots<Job: Hashable> {
+struct Slots<Job: AnyObject> {
     private enum Phase {
         case waiting, running, settling
     }
 
     private struct Entry {
+        let job: Job
         let consumer: Int
         let channel: Int
         var phase = Phase.waiting
@@ -21,7 +22,7 @@ struct Slots<Job: Hashable> {
     var window = PrefetchWindow()
 
     private(set) var running = 0
-    private var jobs: [Job: Entry] = [:]
+    private var jobs: [ObjectIdentifier: Entry] = [:]
     /// Counts the channels lost, so that a job knows whether its own is the present one.
     private var channel = 0
 
@@ -34,9 +35,9 @@ struct Slots<Job: Hashable> {
         window.isOpen && window.isSettled && holds == 0 && (isPaused || window.committed >= limit)
     }
     var heldCount: Int { jobs.count }
-    var held: [Job] { Array(jobs.keys) }
-    var waiting: [Job] { jobs.compactMap { $1.phase == .waiting ? $0 : nil } }
-    var runningJobs: [Job] { jobs.compactMap { $1.phase == .running ? $0 : nil } }
+    var held: [Job] { jobs.values.map(\.job) }
+    var waiting: [Job] { jobs.compactMap { $1.phase == .waiting ? $1.job : nil } }
+    var runningJobs: [Job] { jobs.compactMap { $1.phase == .running ? $1.job : nil } }
 
     mutating func nextStep() -> PrefetchWindow.Step? {
         window.nextStep(toward: startsJobs && holds == 0 ? limit : 0)
@@ -49,13 +50,13 @@ struct Slots<Job: Hashable> {
 
     /// Takes in a job for which the window already has a place.
     mutating func admit(_ job: Job, reserved consumer: Int) {
-        jobs[job] = Entry(consumer: consumer, channel: channel)
+        jobs[ObjectIdentifier(job)] = Entry(job: job, consumer: consumer, channel: channel)
     }
 
     /// Whether a waiting job may start. The operation queue has the same limit, but can have released the
     /// job just before that was lowered. One that may not start is to be withdrawn.
     mutating func start(_ job: Job) -> Bool {
-        guard startsJobs, running < limit, let index = jobs.index(forKey: job),
+        guard startsJobs, running < limit, let index = jobs.index(forKey: ObjectIdentifier(job)),
             jobs.values[index].phase == .waiting, jobs.values[index].channel == channel
         else { return false }
         jobs.values[index].phase = .running
@@ -65,35 +66,36 @@ struct Slots<Job: Hashable> {
 
     /// Whether the job had not started. If so it never will, and the caller settles it.
     mutating func withdraw(_ job: Job) -> Bool {
-        guard jobs[job]?.phase == .waiting else { return false }
-        jobs[job]?.phase = .settling
+        guard jobs[ObjectIdentifier(job)]?.phase == .waiting else { return false }
+        jobs[ObjectIdentifier(job)]?.phase = .settling
         return true
     }
 
     /// Whether the job was running. If so the caller settles it.
     mutating func finish(_ job: Job) -> Bool {
-        guard let index = jobs.index(forKey: job), jobs.values[index].phase == .running else { return false }
+        guard let index = jobs.index(forKey: ObjectIdentifier(job)), jobs.values[index].phase == .running
+        else { return false }
         jobs.values[index].phase = .settling
         running -= 1
         return true
     }
 
     func isHeld(_ job: Job) -> Bool {
-        jobs[job] != nil
+        jobs[ObjectIdentifier(job)] != nil
     }
 
     func isRunning(_ job: Job) -> Bool {
-        jobs[job]?.phase == .running
+        jobs[ObjectIdentifier(job)]?.phase == .running
     }
 
     /// Whether the channel that delivered the job is still open.
     func canSettle(_ job: Job) -> Bool {
-        jobs[job]?.channel == channel
+        jobs[ObjectIdentifier(job)]?.channel == channel
     }
 
     /// Frees the job's place, and returns whether its channel can take the ack or requeue.
     mutating func settle(_ job: Job) -> Bool {
-        guard let entry = jobs.removeValue(forKey: job) else { return false }
+        guard let entry = jobs.removeValue(forKey: ObjectIdentifier(job)) else { return false }
         window.settled(from: entry.consumer)
         return entry.channel == channel
     }
@@ -102,6 +104,6 @@ struct Slots<Job: Hashable> {
     mutating func channelClosed() -> [Job] {
         defer { channel += 1 }
         window.channelClosed()
-        return jobs.filter { $0.value.channel == channel }.map(\.key)
+        return jobs.values.filter { $0.channel == channel }.map(\.job)
     }
 }

@@ -98,7 +98,7 @@ final class ChannelSession {
         switch method.id {
         case WARREN_BASIC_DELIVER:
             let fields = method.fields(amqp_basic_deliver_t.self)
-            let consumer = Int(fields.consumer_tag.text) ?? 0
+            let consumer = fields.consumer_tag.number
             assembler.begin(
                 .consumer(consumer, tag: fields.delivery_tag, isRedelivered: fields.redelivered != 0))
         case WARREN_BASIC_GET_OK:
@@ -118,7 +118,7 @@ final class ChannelSession {
         case WARREN_BASIC_CANCEL:
             reportArrivals()
             handle.onEvent(
-                .consumerCancelled(Int(method.fields(amqp_basic_cancel_t.self).consumer_tag.text) ?? 0))
+                .consumerCancelled(method.fields(amqp_basic_cancel_t.self).consumer_tag.number))
         case WARREN_BASIC_GET_EMPTY:
             answer(WARREN_BASIC_GET_OK, with: .done)
         case WARREN_QUEUE_DECLARE_OK:

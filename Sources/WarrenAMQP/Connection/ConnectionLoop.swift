@@ -12,6 +12,7 @@ final class ConnectionLoop {
     private var channels: [UInt16: ChannelSession] = [:]
     private var channelsByHandle: [ObjectIdentifier: ChannelSession] = [:]
     private var lastChannelNumber: UInt16 = 0
+    private var messagesThisRound = 0
     private var alarm: String?
     private var closeDeadline: ContinuousClock.Instant?
     private var closeCompletions: [Command.Completion] = []
@@ -41,11 +42,19 @@ final class ConnectionLoop {
                 for channel in channels.values { try channel.writeAcks() }
                 let nextDeadline = try keepTime()
                 try writer.flush(socket.send)
+                letWorkGather()
                 mayHaveInput = sleep(until: mayHaveInput ? now : nextDeadline) || mayHaveInput
             }
         } catch {
             end(error)
         }
+    }
+
+    /// After a round with many messages, more are on their way. Waiting a moment for them saves a wake-up and
+    /// a frame for every few jobs, here and in the broker.
+    private func letWorkGather() {
+        if messagesThisRound >= 8, writer.isEmpty { usleep(250) }
+        messagesThisRound = 0
     }
 
     /// Returns whether the socket has input.
@@ -98,6 +107,7 @@ final class ConnectionLoop {
     // MARK: Commands
 
     private func perform(_ command: Command) {
+        messagesThisRound += 1
         do throws(TransportError) {
             switch command {
             case .ack(let channel, let tag):
@@ -159,6 +169,7 @@ final class ConnectionLoop {
     // MARK: Frames
 
     private func handle(_ frame: amqp_frame_t) throws(TransportError) {
+        if frame.frame_type == AMQP_FRAME_HEADER { messagesThisRound += 1 }
         if let channel = channels[frame.channel] {
             try channel.handle(frame)
             if channel.isClosed {

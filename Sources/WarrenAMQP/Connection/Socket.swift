@@ -12,6 +12,8 @@ final class Socket {
     let channelLimit: UInt16
     let version: [Int]
     private let tls: TLSSender?
+    /// About how much the library holds for frames that have been handled.
+    private var unreleasedBytes = 0
 
     /// RabbitMQ adds headers to a message without regard to `frame_max`, so larger frames are accepted.
     static let largestInboundFrame: Int32 = 1 << 20
@@ -62,7 +64,13 @@ final class Socket {
             guard status != AMQP_STATUS_BAD_AMQP_DATA.rawValue else { throw .unreadable }
             guard status == AMQP_STATUS_OK.rawValue else { throw .lost(status: status) }
             try handle(frame)
-            amqp_maybe_release_buffers(state)
+            // Releasing looks at every channel, so it is not done for each small frame.
+            unreleasedBytes +=
+                256 + (frame.frame_type == AMQP_FRAME_BODY ? frame.payload.body_fragment.len : 0)
+            if unreleasedBytes > 16_384 {
+                amqp_maybe_release_buffers(state)
+                unreleasedBytes = 0
+            }
         } while amqp_data_in_buffer(state) != 0
         // OpenSSL may hold bytes that neither the library nor the kernel knows of.
         return tls != nil

@@ -6,6 +6,13 @@ import Foundation
 extension amqp_bytes_t {
     var buffer: UnsafeRawBufferPointer { UnsafeRawBufferPointer(start: len == 0 ? nil : bytes, count: len) }
     var text: String { WireText.decode(buffer) }
+
+    /// The number in a consumer tag. The broker sends back only tags that we made from one.
+    var number: Int {
+        let digits = buffer.drop { $0 == UInt8(ascii: "-") }
+        let value = digits.reduce(0) { $0 &* 10 &+ Int($1 & 0xF) }
+        return digits.count < len ? 0 &- value : value
+    }
 }
 
 extension amqp_method_t {

@@ -34,8 +34,13 @@ struct AckLedger {
     /// unfinished one go singly.
     mutating func takeAcks() -> [Ack] {
         guard !finished.isEmpty else { return [] }
-        finished.sort()
-        let leading = zip(finished, unsettled).prefix { $0 == $1 }.count
+        if finished.indices.dropFirst().contains(where: { finished[$0 - 1] > finished[$0] }) {
+            finished.sort()
+        }
+        var leading = 0
+        while leading < min(finished.count, unsettled.count), finished[leading] == unsettled[leading] {
+            leading += 1
+        }
         var acks = leading == 0 ? [] : [Ack(tag: finished[leading - 1], multiple: leading > 1)]
         unsettled.removeFirst(leading)
         for tag in finished[leading...] where remove(tag) {

@@ -1,29 +1,33 @@
 import Foundation
 
-/// A value behind a mutex.
+/// A value behind a mutex. Copies share the value.
 ///
 /// This is a pthread mutex because Thread Sanitizer cannot follow `Synchronization.Mutex` on Linux.
 @usableFromInline
-package final class Locked<Value>: @unchecked Sendable {
-    // Both live on the heap for as long as the object does, and `value` is reached only under `mutex`.
-    @usableFromInline let mutex = UnsafeMutablePointer<pthread_mutex_t>.allocate(capacity: 1)
-    @usableFromInline let value = UnsafeMutablePointer<Value>.allocate(capacity: 1)
-
-    package init(_ initial: Value) {
-        pthread_mutex_init(mutex, nil)
-        value.initialize(to: initial)
+package struct Locked<Value>: @unchecked Sendable {
+    /// One allocation has both, at fixed addresses, and the value is reached only under the mutex.
+    @usableFromInline
+    final class Storage: ManagedBuffer<Value, pthread_mutex_t> {
+        @inlinable
+        deinit {
+            _ = withUnsafeMutablePointerToElements { pthread_mutex_destroy($0) }
+        }
     }
 
-    deinit {
-        value.deinitialize(count: 1).deallocate()
-        pthread_mutex_destroy(mutex)
-        mutex.deallocate()
+    @usableFromInline let storage: ManagedBuffer<Value, pthread_mutex_t>
+
+    @inlinable
+    package init(_ initial: Value) {
+        storage = Storage.create(minimumCapacity: 1) { _ in initial }
+        _ = storage.withUnsafeMutablePointerToElements { pthread_mutex_init($0, nil) }
     }
 
     @inlinable
     package func withLock<Result>(_ body: (inout Value) throws -> Result) rethrows -> Result {
-        pthread_mutex_lock(mutex)
-        defer { pthread_mutex_unlock(mutex) }
-        return try body(&value.pointee)
+        try storage.withUnsafeMutablePointers { value, mutex in
+            pthread_mutex_lock(mutex)
+            defer { pthread_mutex_unlock(mutex) }
+            return try body(&value.pointee)
+        }
     }
 }

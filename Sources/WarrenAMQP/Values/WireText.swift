@@ -7,6 +7,7 @@ package enum WireText {
     private static let firstByteOfEscape: UInt8 = 0xF4
 
     package static func decode(_ bytes: UnsafeRawBufferPointer) -> String {
+        if bytes.allSatisfy({ $0 < 0x80 }) { return String(decoding: bytes, as: UTF8.self) }
         if let text = String(validating: bytes, as: UTF8.self), !hasEscapes(text) { return text }
         let scalars = bytes.compactMap { Unicode.Scalar($0 < 0x80 ? UInt32($0) : 0x10_FF00 + UInt32($0)) }
         return String(String.UnicodeScalarView(scalars))

@@ -51,7 +51,8 @@ struct Flag: Sendable {
 
     static let http = setting("http", "HOST:PORT", "Serve /metrics, /healthz and /readyz here.")
     static let queueKind = setting(
-        "queue-kind", "KIND", "Declare a missing queue as quorum or classic. Default: quorum.")
+        "queue-kind", "KIND",
+        "Declare a missing queue as quorum, classic or classic-priority. Default: quorum.")
     static let noDeclare = setting("no-declare", nil, "Declare no queue for jobs; it must exist.")
     static let confirmTimeout = setting(
         "confirm-timeout", "DURATION", "How long to wait for the broker to confirm a job. Default: 30s.")

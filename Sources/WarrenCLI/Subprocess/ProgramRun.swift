@@ -45,7 +45,9 @@ struct ProgramRun {
         // A NUL would end the value early, so that two ids could look the same.
         let environment =
             Self.inheritedEnvironment
-            + variables.map { "WARREN_JOB_\($0)=\($1.replacing("\0", with: "\\0"))" }
+            + variables.map {
+                "WARREN_JOB_\($0)=\($1.utf8.contains(0) ? $1.replacing("\0", with: "\\0") : $1)"
+            }
         let (stdin, stderr) = (try Descriptor.pipe(), try Descriptor.pipe())
         let stdout = job.hasCaller ? try Descriptor.pipe() : nil
         pid = withExtendedLifetime((stdin, stdout, stderr)) {

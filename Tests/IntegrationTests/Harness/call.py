@@ -15,5 +15,7 @@ def show(channel, method, properties, body):
 
 
 channel.basic_consume(replies, show, auto_ack=True)
-channel.basic_publish("", sys.argv[1], sys.argv[2], pika.BasicProperties(reply_to=replies, correlation_id="c1"))
+channel.basic_publish(
+    "", sys.argv[1], sys.argv[2], pika.BasicProperties(reply_to=replies, correlation_id="c1")
+)
 channel.start_consuming()

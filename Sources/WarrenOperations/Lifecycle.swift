@@ -1,0 +1,129 @@
+import Foundation
+
+/// The state machine under every ``AsyncOperation``. It decides under its lock, and the operation acts outside it.
+///
+/// It knows nothing of the result's type, since generic code looks its types up as it runs.
+struct Lifecycle: @unchecked Sendable {
+    typealias Handler = @Sendable () -> Void
+
+    enum Phase {
+        case ready, starting, executing, finished
+    }
+
+    struct State {
+        var phase = Phase.ready
+        var result: (any Sendable)?
+        var failure: (any Error)?
+        var hasOutcome = false
+        var wasAskedToCancel = false
+        var isClaimed = false
+        var progress: OperationProgress?
+        var cancelHandlers: [Handler] = []
+        var finishHandlers: [Handler] = []
+    }
+
+    /// One allocation has the state and the mutex that guards it, which is never held while other code runs.
+    private final class Storage: ManagedBuffer<State, pthread_mutex_t> {
+        deinit {
+            _ = withUnsafeMutablePointerToElements { pthread_mutex_destroy($0) }
+        }
+    }
+
+    private let storage = Storage.create(minimumCapacity: 1) { storage in
+        _ = storage.withUnsafeMutablePointerToElements { pthread_mutex_init($0, nil) }
+        return State()
+    }
+
+    private func update<Value>(_ change: (inout State) -> Value) -> Value {
+        storage.withUnsafeMutablePointers { state, mutex in
+            pthread_mutex_lock(mutex)
+            defer { pthread_mutex_unlock(mutex) }
+            return change(&state.pointee)
+        }
+    }
+
+    /// The operation's `Result`, once it has finished.
+    var result: (any Sendable)? { update { $0.phase == .finished ? $0.result : nil } }
+    var failure: (any Error)? { update { $0.phase == .finished ? $0.failure : nil } }
+    var phase: Phase { update { $0.phase } }
+    var progressIfUsed: OperationProgress? { update { $0.progress } }
+
+    /// Also returns whether the operation has ended, and so will not complete the progress itself.
+    func progress(orElse make: () -> OperationProgress) -> (OperationProgress, isLate: Bool) {
+        update { state in
+            let progress = state.progress ?? make()
+            state.progress = progress
+            return (progress, state.hasOutcome && state.phase != .ready)
+        }
+    }
+
+    /// Returns `true` to the first caller only, and only before the start.
+    func claim() -> Bool {
+        update { state in
+            defer { state.isClaimed = true }
+            return !state.isClaimed && state.phase == .ready
+        }
+    }
+
+    /// Returns whether this is the first call.
+    func start() -> Bool {
+        update { state in
+            guard state.phase == .ready else { return false }
+            state.phase = .starting
+            return true
+        }
+    }
+
+    /// Returns whether an outcome is there already, which is then due to be announced.
+    func execute() -> Bool {
+        update { state in
+            state.phase = .executing
+            return state.hasOutcome
+        }
+    }
+
+    /// Keeps the first outcome, and returns whether it is due to be announced.
+    func decide(_ result: any Sendable, failure: (any Error)?) -> Bool {
+        update { state in
+            guard !state.hasOutcome else { return false }
+            (state.result, state.failure, state.hasOutcome) = (result, failure, true)
+            return state.phase == .executing
+        }
+    }
+
+    /// The cancel handlers leave the lock too, since releasing one can run a `deinit`.
+    func finish() -> (due: [Handler], dropped: [Handler]) {
+        update { state in
+            state.phase = .finished
+            defer { (state.finishHandlers, state.cancelHandlers) = ([], []) }
+            return (state.finishHandlers, state.cancelHandlers)
+        }
+    }
+
+    /// Returns the handlers that are due.
+    func cancel() -> [Handler] {
+        update { state in
+            guard state.phase != .finished else { return [] }
+            state.wasAskedToCancel = true
+            defer { state.cancelHandlers = [] }
+            return state.cancelHandlers
+        }
+    }
+
+    /// Keeps a handler for later, or returns `true` if it is due now.
+    func add(cancelHandler handler: @escaping Handler) -> Bool {
+        update { state in
+            guard !state.hasOutcome else { return false }
+            if !state.wasAskedToCancel { state.cancelHandlers.append(handler) }
+            return state.wasAskedToCancel
+        }
+    }
+
+    /// Keeps a handler for later, or returns `true` if it is due now.
+    func add(finishHandler handler: @escaping Handler) -> Bool {
+        update { state in
+            if state.phase != .finished { state.finishHandlers.append(handler) }
+            return state.phase == .finished
+        }
+    }
+}
