@@ -3,9 +3,12 @@ import Warren
 extension Worker {
     /// Runs the worker as `run(stopOnSignals:)` does, and meanwhile serves `/metrics`, `/healthz` and `/readyz`.
     ///
-    /// With no address it serves nothing. The metrics of `publishers` are added to the worker's. It throws
-    /// before it takes any job if it cannot listen.
-    public func run(stopOnSignals: Bool = false, http address: HTTPAddress?, publishers: [Publisher] = [])
+    /// With no address it serves nothing. `moreMetrics`, such as a publisher's, are added to the worker's. It
+    /// throws before it takes any job if it cannot listen.
+    public func run(
+        stopOnSignals: Bool = false, http address: HTTPAddress?,
+        moreMetrics: @escaping @Sendable () -> [Metric] = { [] }
+    )
         async throws(WarrenError)
     {
         @Sendable func fault(_ fault: String, unless isGood: (QueueStatus) -> Bool) -> String? {
@@ -13,7 +16,7 @@ extension Worker {
             return names.isEmpty ? nil : "\(fault): \(names.joined(separator: ", "))"
         }
         let probes = Probes(
-            metrics: { self.metrics + publishers.flatMap(\.metrics) },
+            metrics: { self.metrics + moreMetrics() },
             whyUnhealthy: { fault("too many stuck jobs", unless: \.isHealthy) },
             whyNotReady: { fault("not consuming", unless: \.isReady) })
         try await probes.serve(at: address, log: settings.log) { () async throws(WarrenError) in

@@ -21,7 +21,8 @@ extension AsyncOperation {
             guard inner.claim() else { throw OperationError(.alreadyStarted) }
             step.onCancel { inner.cancel() }
             inner.onFinish { [unowned inner] in if let result = inner.result { step.finish(with: result) } }
-            inner.start()
+            guard inner.startEarlierSteps(cancelledWith: step) else { return inner.start() }
+            OperationQueue().addOperation(inner)
         }
     }
 }
@@ -38,6 +39,16 @@ extension Operation {
     /// The operations of this one's chain, from its first up to this one.
     var chain: [Operation] {
         sequence(first: self) { ($0 as? any Chained)?.predecessor }.reversed()
+    }
+
+    /// Runs the steps before this one that nobody else has taken on, and returns whether it has any before it.
+    @discardableResult
+    package func startEarlierSteps(cancelledWith owner: AsyncOperation<some Sendable>) -> Bool {
+        guard self is any Chained else { return false }
+        let steps = chain.dropLast().filter { ($0 as? any AnyAsyncOperation)?.claim() == true }
+        owner.onCancel { for step in steps.reversed() { step.cancel() } }
+        OperationQueue().addOperations(steps, waitUntilFinished: false)
+        return true
     }
 }
 

@@ -41,7 +41,9 @@ public final class TestBroker: Sendable {
     }
 
     /// Runs a worker that was made with ``workerSettings`` while `body` runs, and then stops it.
-    public func running<Value>(_ worker: Worker, _ body: () async throws -> Value) async throws -> Value {
+    public func running<Value>(
+        _ worker: Worker, isolation: isolated (any Actor)? = #isolation, _ body: () async throws -> Value
+    ) async throws -> Value {
         workers.withLock { $0.append(worker) }
         defer { workers.withLock { $0.removeAll { $0 === worker } } }
         return try await running(
@@ -49,8 +51,10 @@ public final class TestBroker: Sendable {
     }
 
     /// Runs a scheduler that was made with ``publisherSettings`` while `body` runs, and then stops it.
-    public func running<Value>(_ scheduler: Scheduler, _ body: () async throws -> Value) async throws -> Value
-    {
+    public func running<Value>(
+        _ scheduler: Scheduler, isolation: isolated (any Actor)? = #isolation,
+        _ body: () async throws -> Value
+    ) async throws -> Value {
         schedulers.withLock { $0.append(scheduler) }
         defer { schedulers.withLock { $0.removeAll { $0 === scheduler } } }
         return try await running(
@@ -117,7 +121,7 @@ public final class TestBroker: Sendable {
     /// Every job of one type that was published to `queue`, decoded as a worker would.
     public func published<Payload: Job>(_ type: Payload.Type, to queue: String) throws -> [Payload] {
         try published(to: queue).filter { $0.name == Payload.name }.map {
-            try JobCoding.decode(type, from: $0.body)
+            try JobCoding.decode(job: type, from: $0.body)
         }
     }
 
@@ -128,7 +132,7 @@ public final class TestBroker: Sendable {
 
     private func running<Value>(
         _ what: String, _ run: @escaping @Sendable () async throws -> Void, hasStarted: () -> Bool,
-        while body: () async throws -> Value
+        isolation: isolated (any Actor)? = #isolation, while body: () async throws -> Value
     ) async throws -> Value {
         let ending = Locked<Result<Void, any Error>?>(nil)
         let task = Task {
@@ -146,12 +150,16 @@ public final class TestBroker: Sendable {
         return value
     }
 
-    private func wait(for what: String, until condition: () -> Bool) async throws {
+    private func wait(
+        for what: String, isolation: isolated (any Actor)? = #isolation, until condition: () -> Bool
+    ) async throws {
         try await wait(for: what) { condition() ? () : nil }
     }
 
     /// The conditions span the broker, its workers and their tasks, which share no lock to wait on.
-    private func wait<Value>(for what: String, value: () -> Value?) async throws -> Value {
+    private func wait<Value>(
+        for what: String, isolation: isolated (any Actor)? = #isolation, value: () -> Value?
+    ) async throws -> Value {
         let deadline = ContinuousClock.now + Self.patience
         while ContinuousClock.now < deadline {
             if let value = value() { return value }

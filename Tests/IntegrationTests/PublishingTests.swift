@@ -202,6 +202,13 @@ extension OnRabbitMQ {
             #expect(child.errors.contains("2 jobs were confirmed"))
         }
 
+        @Test func aQuietPipeHoldsUpNothingOnOneCore() async throws {
+            let queue = Rabbit.queue()
+            let command = try Child(["taskset", "-c", "0", warren, "publish", queue])
+            command.type("1\n")
+            try await Rabbit.expect(queue, ready: 1)
+        }
+
         @Test func aMillionLinesTakeUnder64MiB() async throws {
             let queue = Rabbit.queue()
             let file = makeFile(

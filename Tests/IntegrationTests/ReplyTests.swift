@@ -40,7 +40,7 @@ extension OnRabbitMQ {
             let (rig, publisher) = (try await startSquaring(after: gate), try makePublisher(url: proxy.url))
             let events = publisher.events()
             let call = Task { try await publisher.call(Square(of: 3), in: rig.name, timeout: .seconds(120)) }
-            _ = await events.first { $0.kind == .confirmed }
+            _ = await events.first { $0.kind == .publishConfirmed }
             proxy.cut()
             _ = await events.first { $0.kind == .reconnected }
             // A publish goes out only once the replies are listened for again.
@@ -104,7 +104,7 @@ extension OnRabbitMQ {
                     && bad.errors.contains("the job failed: the program exited with status 3: why"))
             #expect(
                 try await call("--body", "big", "--wait").errors.contains(
-                    "succeeded, but its reply is larger than 16 MiB"))
+                    "done, but its reply is larger than 16 MiB"))
             #expect(try await call("--wait", input: "1 2").status == 2)
             let late = try await call("--body", "x", "--wait", "--wait-timeout", "2s", in: Rabbit.queue())
             #expect(late.status == 1 && late.errors.contains("no reply"))

@@ -29,7 +29,8 @@ struct HookTests {
         }
         #expect(
             story == [
-                "jobReceived 1", "jobStarted 1", "published", "confirmed", "jobSettled 1 retried oops",
+                "jobReceived 1", "jobStarted 1", "publishStarted", "publishConfirmed",
+                "jobSettled 1 retried oops",
                 "jobReceived 2", "jobStarted 2", "jobSettled 2 succeeded",
             ])
     }
@@ -73,10 +74,10 @@ struct HookTests {
         var settings = broker.publisherSettings
         let confirmed = Shared(0)
         settings.middleware = [
-            { message, queue, next in
+            { message, context, next in
                 if message.body == Data(#"{"cents":500}"#.utf8) { throw Oops("too dear") }
                 var message = message
-                message.headers["via"] = "\(queue) \(Trace.current ?? "-")"
+                message.headers["via"] = "\(context.queue) \(Trace.current ?? "-")"
                 await Task.yield()
                 try await next(message)
                 confirmed.update { $0 += 1 }

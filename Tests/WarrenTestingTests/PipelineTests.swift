@@ -41,7 +41,7 @@ struct PipelineTests {
 
         try await broker.advance(by: .seconds(7200))
         try await broker.running(second) { try await broker.advance(by: .seconds(300)) }
-        #expect(minutes().dropFirst(12) == [175, 180, 185] && second.metrics["schedule_gaps_total"] == 1)
+        #expect(minutes().dropFirst(12) == [175, 180, 185] && second.metrics["schedule_skips_total"] == 1)
     }
 
     @Test func ofTwoSchedulersOneFiresAndTheOtherTakesOver() async throws {
@@ -96,6 +96,80 @@ struct PipelineTests {
         #expect(worker.metrics["replies_sent_total"] == 3 && broker.deadLetters(of: "q").count == 1)
         #expect(
             publisher.metrics["replies_received_total"] == 3 && publisher.metrics["call_timeouts_total"] == 1)
+    }
+
+    @Test func theLastStepOfAPipelineCanReplyAndAMissingValueIsNamed() async throws {
+        let (worker, publisher) = (Worker(broker.workerSettings), Publisher(broker.publisherSettings))
+        worker.queue("first").handleMessages { message, context in try context.publish(message, to: "last") }
+        worker.queue("last").handle(Halve.self) { job, _ in job.number / 2 }
+        worker.queue("mute").handleMessages { _, _ in }
+        try await broker.running(worker) {
+            let value = try await publisher.call(Halve(number: 8), in: "first")
+            #expect(value == 4)
+            let error = await #expect(throws: WarrenError.self) {
+                try await publisher.call(Halve(number: 8), in: "mute")
+            }
+            #expect(error?.description.contains("returned no value") == true)
+        }
+    }
+
+    @Test func aFollowUpsTimeDoesNotMoveWithItsParentsEnd() async throws {
+        let (worker, times) = (Worker(broker.workerSettings), Shared<[TimeInterval]>([]))
+        worker.queue("q").handle(Charge.self) { [clock = broker.clock] charge, context in
+            guard charge.cents == 1 else { return times.append(clock.now.timeIntervalSince1970) }
+            try context.publish(Charge(cents: 2), to: "q", when: .at(clock.now + 100))
+            clock.advance(by: .seconds(60))
+        }
+        try await broker.running(worker) {
+            try await broker.run(Charge(cents: 1), in: "q")
+            try await broker.advance(by: .seconds(200))
+        }
+        #expect(times.value.map { Int($0) } == [100])
+    }
+
+    @Test func aNameIsSharedOnlyWithinAQueueAndNewTimesStartFromNow() async throws {
+        func run(_ expression: String, hours: Int) async throws {
+            let scheduler = Scheduler(broker.publisherSettings)
+            for queue in ["a", "b"] {
+                try scheduler.add(Charge(cents: 1), to: queue, on: Schedule(expression), name: "daily")
+            }
+            try await broker.running(scheduler) { try await broker.advance(by: .seconds(hours * 3600)) }
+        }
+        try await run("0 6 * * *", hours: 15)
+        try await run("0 8 * * *", hours: 24)
+        for queue in ["a", "b"] {
+            #expect(
+                broker.published(to: queue).map { $0.timestamp?.timeIntervalSince1970 } == [
+                    6 * 3600, 32 * 3600,
+                ])
+        }
+    }
+
+    @Test func aSchedulerThatCannotPublishIsNotReady() async throws {
+        var settings = broker.publisherSettings
+        settings.declares = false
+        let scheduler = Scheduler(settings)
+        try scheduler.add(Charge(cents: 1), to: "q", on: Schedule("@every 10s"))
+        try await broker.running(scheduler) {
+            try await broker.advance(by: .seconds(11))
+            #expect(!scheduler.isReady)
+            try await Publisher(broker.publisherSettings).publish(Charge(cents: 2), to: "q")
+            try await broker.advance(by: .seconds(8))
+            #expect(scheduler.isReady && broker.published(to: "q").count == 2)
+        }
+    }
+
+    @Test func aHandlerMayReturnAChainAndSoMayAStep() async throws {
+        let (worker, seen) = (Worker(broker.workerSettings), Shared<[Int]>([]))
+        worker.queue("q").handle(
+            Charge.self,
+            with: .operation { charge, _ in
+                TaskOperation { charge.cents }.then(operation: { cents in
+                    TaskOperation { cents }.then { $0 * 2 }
+                }).then { seen.append($0) }
+            })
+        let result = try await broker.running(worker) { try await broker.run(Charge(cents: 4), in: "q") }
+        #expect(result.outcome == .succeeded && seen.value == [8])
     }
 
     @Test func cancellingOrClosingEndsACall() async throws {

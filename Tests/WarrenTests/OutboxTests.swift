@@ -27,6 +27,19 @@ struct OutboxTests {
 
     private func error(_ token: Int) -> PublishError? { answers.value[token]?.first ?? nil }
 
+    @Test mutating func aRouteThatCannotBePreparedHoldsUpNoOtherAndKeepsItsOrder() throws {
+        add(to: "down", declares: true)
+        add()
+        let route = try #require(outbox.routeToPrepare)
+        outbox.park(route)
+        add(to: "down", declares: true)
+        add()
+        #expect(send() == [2, 4] && outbox.earliestDeadline == .seconds(1))
+        outbox.unpark()
+        outbox.prepared(route)
+        #expect(send() == [1, 3])
+    }
+
     @Test mutating func theWindowBoundsCountAndBytes() {
         add(size: 9 << 20)
         for _ in 0..<3000 { add() }

@@ -1,6 +1,6 @@
 # RabbitMQ, workers, the dashboard, Prometheus and Grafana on one machine. In this folder:
 #
-#   export WARREN_SECRET=$(openssl rand -hex 16)     # the password of the broker, the dashboard and Grafana
+#   echo "WARREN_SECRET=$(openssl rand -hex 16)" >.env   # once: the password of the broker, the dashboard and Grafana
 #   docker compose up --build --scale worker=3
 #   docker compose run --rm dashboard publish jobs --body '{"hello": "world"}'
 #

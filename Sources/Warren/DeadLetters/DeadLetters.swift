@@ -17,14 +17,22 @@ public struct DeadLetters: Sendable {
         -> [DeadLetter]
     {
         var letters: [DeadLetter] = []
-        try await forEach(matching: filter, limit: limit) { letters.append($0) }
+        try await read(matching: filter, limit: limit) { letters.append($0) }
         return letters
     }
 
     /// Calls `body` with each letter, and leaves them where they are.
     public func forEach(
-        matching filter: DeadLetterFilter = .init(), limit: Int = .max, _ body: (DeadLetter) -> Void
+        matching filter: DeadLetterFilter = .init(), limit: Int = .max,
+        _ body: @Sendable (DeadLetter) async -> Void
     ) async throws(WarrenError) {
+        try await visit(filter, limit: limit) { letters, _ in for letter in letters { await body(letter) } }
+    }
+
+    /// The same, for a closure that changes what it captures.
+    package func read(matching filter: DeadLetterFilter = .init(), limit: Int, _ body: (DeadLetter) -> Void)
+        async throws(WarrenError)
+    {
         try await visit(filter, limit: limit) { letters, _ in letters.forEach(body) }
     }
 

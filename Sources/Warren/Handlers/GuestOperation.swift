@@ -27,6 +27,7 @@ struct GuestOperation: Sendable {
         host.onFinish { [guest] in _ = Self.claimed.withLock { $0.remove(ObjectIdentifier(guest)) } }
         context.operation.run.withLock { $0.guest = guest }
         host.onCancel { [guest] in guest.cancel() }
+        guest.startEarlierSteps(cancelledWith: host)
         try startOnceReady(checkingAgainIn: .milliseconds(1))
     }
 

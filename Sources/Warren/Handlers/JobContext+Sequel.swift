@@ -3,9 +3,11 @@ import WarrenAMQP
 
 /// What a handler has left to be sent if it succeeds.
 struct Sequel {
-    var followUps: [Parcel] = []
+    var followUps: [(message: Message, layout: QueueLayout, when: StartTime)] = []
     var followUpBytes = 0
     var reply: Message?
+    /// Whether a follow-up has this job's caller, and so replies in its place.
+    var handsCallerOn = false
 
     /// Follow-ups wait in memory until their job has ended.
     static let most = (followUps: 100_000, bytes: 128 << 20)
@@ -17,13 +19,15 @@ extension JobContext {
     ///
     /// The id comes from this job's, and from how many follow-ups came before, so a repeated run gives the same.
     @discardableResult
-    public func publish(_ job: some Job, to queue: String, when: StartTime = .now) throws(WarrenError)
-        -> String
-    {
-        try publish(Message(job), to: queue, when: when)
+    public func publish(
+        _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
+        priority: JobPriority = .normal, expiresAt: Date? = nil
+    ) throws(WarrenError) -> String {
+        try publish(Message(job, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when)
     }
 
     /// Adds a message as a follow-up job, and returns its id. One that has an id keeps it.
+    /// One that has this job's `replyTo` and `correlationID` replies in its place.
     @discardableResult
     public func publish(_ message: Message, to queue: String, when: StartTime = .now) throws(WarrenError)
         -> String
@@ -45,7 +49,13 @@ extension JobContext {
             }
             let id = message.id ?? JobID.derive(from: self.queue, self.id, String(sequel.followUps.count))
             message.id = id
-            sequel.followUps.append(try Parcel(message, to: layout, when: when, at: now))
+            _ = try Parcel(message, to: layout, when: when, at: now)
+            sequel.followUps.append((message, layout, when))
+            if message.replyTo == operation.replyAddress,
+                message.correlationID == operation.delivery.envelope.correlationID
+            {
+                sequel.handsCallerOn = true
+            }
             sequel.followUpBytes = size
             return id
         }

@@ -6,8 +6,15 @@ public typealias JobMiddleware =
 /// Code around every publish. It can change the message that it passes to `next`, which returns once the broker
 /// has confirmed it.
 public typealias PublishMiddleware =
-    @Sendable (_ message: Message, _ queue: String, _ next: (Message) async throws -> Void) async throws ->
+    @Sendable (_ message: Message, _ context: PublishContext, _ next: (Message) async throws -> Void)
+    async throws ->
     Void
+
+/// What middleware can know about a publish, besides its message.
+public struct PublishContext: Sendable {
+    /// The queue that the job is for.
+    public let queue: String
+}
 
 extension ArraySlice<JobMiddleware> {
     /// The first is the outermost.
@@ -21,6 +28,8 @@ extension ArraySlice<PublishMiddleware> {
     /// The first is the outermost.
     func run(_ message: Message, to queue: String, around body: (Message) async throws -> Void) async throws {
         guard let first else { return try await body(message) }
-        try await first(message, queue) { try await dropFirst().run($0, to: queue, around: body) }
+        try await first(message, PublishContext(queue: queue)) {
+            try await dropFirst().run($0, to: queue, around: body)
+        }
     }
 }

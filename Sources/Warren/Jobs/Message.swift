@@ -14,8 +14,12 @@ public struct Message: Hashable, Sendable {
     }
 
     /// Encodes a job, so that headers or properties can be added before it is published.
-    public init(_ job: some Job, id: String? = nil) throws(WarrenError) {
+    public init(_ job: some Job, id: String? = nil, priority: JobPriority = .normal, expiresAt: Date? = nil)
+        throws(WarrenError)
+    {
         try self.init(job, id: id, encoder: JobCoding.encoder)
+        self.priority = priority
+        if let expiresAt { self.expiresAt = expiresAt }
     }
 
     init(_ job: some Job, id: String?, encoder: JSONEncoder) throws(WarrenError) {

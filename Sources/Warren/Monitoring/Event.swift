@@ -6,7 +6,7 @@ public struct Event: Sendable {
             case jobReceived, jobStarted, jobStuck, jobSettled
             case jobExpired, followUpPublished, replySent, replyReceived, callTimedOut, jobScheduled,
                 slotsSkipped
-            case published, confirmed, publishFailed
+            case publishStarted, publishConfirmed, publishFailed
             case connected, reconnected, disconnected, blocked, unblocked
         }
 
@@ -35,9 +35,9 @@ public struct Event: Sendable {
         /// A schedule left out slots that were too old to catch up on.
         public static let slotsSkipped = Kind(name: .slotsSkipped)
         /// A publish began. For a worker, that is a retry or another copy.
-        public static let published = Kind(name: .published)
+        public static let publishStarted = Kind(name: .publishStarted)
         /// The broker confirmed a publish.
-        public static let confirmed = Kind(name: .confirmed)
+        public static let publishConfirmed = Kind(name: .publishConfirmed)
         /// A publish failed, for the `reason` given.
         public static let publishFailed = Kind(name: .publishFailed)
         /// A connection opened for the first time.

@@ -19,7 +19,7 @@ extension Metric {
                 "warren_scheduled_jobs_total", "Jobs that schedules have published.", counting: .jobScheduled,
                 in: queues),
             Metric(
-                "warren_schedule_gaps_total", "Times that slots were too old to catch up on.",
+                "warren_schedule_skips_total", "Times that slots were too old to catch up on.",
                 counting: .slotsSkipped, in: queues),
             Metric(
                 "warren_schedules_led", .gauge, "Schedules that this process fires now.",
@@ -47,7 +47,7 @@ extension Metric {
                 "warren_reconnects_total", .counter, "Connections opened in place of lost ones.",
                 each { _ in totals.reconnects }),
             Metric(
-                "warren_connection_blocked", .gauge, "1 while a broker alarm blocks publishing.",
+                "warren_connection_blocked", .gauge, "Above 0 while a broker alarm blocks publishing.",
                 each { _ in min(totals.blockedConnections, 1) }),
         ]
     }

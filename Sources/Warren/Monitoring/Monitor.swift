@@ -37,6 +37,11 @@ final class Monitor: Sendable {
         }
     }
 
+    /// Gives a queue totals of its own, however many others there are.
+    func keepApart(_ queue: String) {
+        state.withLock { $0.totals.keepApart(queue) }
+    }
+
     func totals<Value>(_ read: (Totals) -> Value) -> Value {
         state.withLock { read($0.totals) }
     }

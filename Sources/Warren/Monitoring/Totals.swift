@@ -53,6 +53,10 @@ struct Totals {
         queues.first { $0.name == name } ?? Queue(name: name)
     }
 
+    mutating func keepApart(_ queue: String) {
+        if !queues.contains(where: { $0.name == queue }) { queues.append(Queue(name: queue)) }
+    }
+
     mutating func record(_ event: Event) {
         switch event.kind.name {
         case .jobReceived:
@@ -68,8 +72,8 @@ struct Totals {
             if event.reason != nil, event.outcome != .discarded { queues[index].failures += 1 }
             if let duration = event.duration { queues[index].durations.record(duration) }
             if let outcome = event.outcome { queues[index].count(outcome, of: event) }
-        case .published: queues[index(of: event)].publishes += 1
-        case .confirmed: queues[index(of: event)].confirms += 1
+        case .publishStarted: queues[index(of: event)].publishes += 1
+        case .publishConfirmed: queues[index(of: event)].confirms += 1
         case .publishFailed: queues[index(of: event)].publishFailures += 1
         case .jobExpired, .followUpPublished, .replySent, .replyReceived, .callTimedOut, .jobScheduled,
             .slotsSkipped:

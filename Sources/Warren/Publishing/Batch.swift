@@ -83,7 +83,7 @@ package final class Batch: Sendable {
         throw failure
     }
 
-    private func withdraw(includingSent: Bool) {
+    func withdraw(includingSent: Bool) {
         let tokens = state.read { Set($0.open.values) }
         if !tokens.isEmpty { courier.withdraw(includingSent: includingSent, where: tokens.contains) }
     }

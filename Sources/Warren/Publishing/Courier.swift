@@ -42,7 +42,7 @@ final class Courier: Sendable {
     /// Queues a publish and returns its token. `completion` is called once, and must not block.
     func submit(_ parcel: Parcel, timeout: Duration, completion: @escaping Outbox.Completion) -> Int {
         let deadline = broker.clock.uptime + min(max(timeout, .zero), .century)
-        monitor.emit(Event(.published, queue: parcel.route.layout.name))
+        monitor.emit(Event(.publishStarted, queue: parcel.route.layout.name))
         return update { state in
             let token = state.outbox.add(parcel, deadline: deadline, completion: completion)
             if state.isClosed {
@@ -58,13 +58,9 @@ final class Courier: Sendable {
     /// Returns once the broker has confirmed the publish.
     func send(_ parcel: Parcel, timeout: Duration) async throws(PublishError) {
         guard !Task.isCancelled else { throw PublishError(Self.cancelled) }
-        let answer = Watched<PublishError??>(nil, clock: broker.clock)
-        let token = submit(parcel, timeout: timeout) { error in answer.update { $0 = .some(error) } }
-        if await !answer.wait(until: { $0 != nil }) {
-            withdraw(includingSent: true) { $0 == token }
-            _ = await Task { await answer.wait { $0 != nil } }.value
-        }
-        if let error = answer.read({ $0 ?? nil }) { throw error }
+        let answer = Answer(clock: broker.clock)
+        let token = submit(parcel, timeout: timeout, completion: answer.give)
+        try await answer.wait { withdraw(includingSent: true) { $0 == token } }
     }
 
     func withdraw(includingSent: Bool, where isAffected: (_ token: Int) -> Bool) {
@@ -109,7 +105,8 @@ final class Courier: Sendable {
         for ending in endings {
             let reason = ending.error?.description
             monitor.emit(
-                Event(reason == nil ? .confirmed : .publishFailed, queue: ending.queue, reason: reason))
+                Event(reason == nil ? .publishConfirmed : .publishFailed, queue: ending.queue, reason: reason)
+            )
             ending.completion(ending.error)
         }
         return value
@@ -214,8 +211,11 @@ final class Courier: Sendable {
                 state.outbox.prepared(route)
             }
         } catch  where error.isTransient {
-            update { $0.outage = error }
-            await state.wait(timeout: .milliseconds(250)) { $0.isChannelLost }
+            update { state in
+                state.outage = error
+                state.outbox.park(route)
+            }
+            _ = broker.clock.schedule(after: .milliseconds(250)) { self.update { $0.outbox.unpark() } }
         } catch {
             update {
                 $0.outbox.fail(WarrenError(error), includingSent: false) { _, other, _ in other == route }
@@ -257,6 +257,30 @@ final class Courier: Sendable {
             case .deliveries, .consumerCancelled:
                 break
             }
+        }
+    }
+}
+
+extension Courier {
+    /// Carries the end of one publish to the task that waits for it.
+    struct Answer: Sendable {
+        private let result: Watched<Result<Void, PublishError>?>
+
+        init(clock: any Timekeeper) {
+            result = Watched(nil, clock: clock)
+        }
+
+        @Sendable func give(_ error: PublishError?) {
+            result.update { $0 = error.map(Result.failure) ?? .success(()) }
+        }
+
+        /// If the task is cancelled, `withdraw` must bring the answer about, which says what may have been stored.
+        func wait(onCancel withdraw: () -> Void) async throws(PublishError) {
+            if await !result.wait(until: { $0 != nil }) {
+                withdraw()
+                _ = await Task { await result.wait { $0 != nil } }.value
+            }
+            try result.read { $0 }?.get()
         }
     }
 }

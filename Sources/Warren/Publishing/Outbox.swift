@@ -40,14 +40,17 @@ struct Outbox {
     /// Ascending by token.
     private var waiting: ArraySlice<Entry> = []
     private var sent: [Int: Entry] = [:]
+    /// The publishes whose route cannot be prepared for now, kept apart so that they hold up no others.
+    private var parked: [Route: [Entry]] = [:]
     private var sentBytes = 0
     private var isOneAlone = false
     private var preparedRoutes: Set<Route> = []
     private var endings: [Ending] = []
     private var lastToken = 0
 
-    var isEmpty: Bool { waiting.isEmpty && sent.values.allSatisfy { $0.completion == nil } }
-    var hasWaiting: Bool { !waiting.isEmpty }
+    var isEmpty: Bool { !hasWaiting && sent.values.allSatisfy { $0.completion == nil } }
+    var hasWaiting: Bool { !waiting.isEmpty || hasParked }
+    var hasParked: Bool { !parked.isEmpty }
 
     /// The route that holds up the next publish, until it is reported to `prepared`.
     var routeToPrepare: Route? {
@@ -55,12 +58,18 @@ struct Outbox {
     }
 
     var earliestDeadline: Duration? {
-        (waiting + sent.values).lazy.filter { $0.completion != nil }.map(\.deadline).min()
+        (waiting + sent.values + parked.values.joined()).lazy.filter { $0.completion != nil }.map(\.deadline)
+            .min()
     }
 
     mutating func add(_ parcel: Parcel, deadline: Duration, completion: @escaping Completion) -> Int {
         lastToken += 1
-        waiting.append(Entry(parcel, token: lastToken, deadline: deadline, completion: completion))
+        let entry = Entry(parcel, token: lastToken, deadline: deadline, completion: completion)
+        if hasParked, parked[entry.route] != nil {
+            parked[entry.route]?.append(entry)
+        } else {
+            waiting.append(entry)
+        }
         return lastToken
     }
 
@@ -88,6 +97,17 @@ struct Outbox {
         // A publisher that names ever new queues must not remember them all.
         if preparedRoutes.count >= 10_000 { preparedRoutes = [] }
         preparedRoutes.insert(route)
+    }
+
+    mutating func park(_ route: Route) {
+        let entries = waiting.filter { $0.route == route }
+        waiting.removeAll { $0.route == route }
+        if !entries.isEmpty { parked[route, default: []] += entries }
+    }
+
+    mutating func unpark() {
+        putBack(Array(parked.values.joined()))
+        parked = [:]
     }
 
     mutating func received(_ receipts: [Receipt]) {
@@ -134,6 +154,7 @@ struct Outbox {
     mutating func fail(
         _ cause: WarrenError, includingSent: Bool, where isAffected: (Int, Route, Duration) -> Bool
     ) {
+        unpark()
         for entry in waiting where isAffected(entry.token, entry.route, entry.deadline) { end(entry, cause) }
         waiting.removeAll { $0.completion == nil }
         guard includingSent else { return }

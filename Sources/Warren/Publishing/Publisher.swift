@@ -35,9 +35,10 @@ public final class Publisher: Sendable {
         priority: JobPriority = .normal,
         expiresAt: Date? = nil
     ) async throws(PublishError) -> String {
-        var message: Message
-        do { message = try Message(job, id: id) } catch { throw PublishError(error) }
-        (message.priority, message.expiresAt) = (priority, expiresAt)
+        let message: Message
+        do { message = try Message(job, id: id, priority: priority, expiresAt: expiresAt) } catch {
+            throw PublishError(error)
+        }
         return try await publish(message, to: queue, when: when)
     }
 
@@ -157,15 +158,12 @@ public final class Publisher: Sendable {
             message.id = message.id ?? JobID.make()
             do {
                 try await settings.middleware[...].run(message, to: queue) { message in
-                    let answer = Watched<PublishError??>(nil, clock: settings.broker.clock)
-                    let isAdded = await batch.add(try parcel(message, to: queue, when: when)) { error in
-                        answer.update { $0 = .some(error) }
-                    }
+                    let answer = Courier.Answer(clock: settings.broker.clock)
+                    let isAdded = await batch.add(
+                        try parcel(message, to: queue, when: when), completion: answer.give)
                     hasPlace.update { $0 = true }
-                    guard isAdded, await answer.wait(until: { $0 != nil }) else {
-                        throw PublishError(Courier.cancelled)
-                    }
-                    if let error = answer.read({ $0 ?? nil }) { throw error }
+                    guard isAdded else { throw PublishError(Courier.cancelled) }
+                    try await answer.wait { batch.withdraw(includingSent: true) }
                 }
             } catch {
                 batch.stop((error as? PublishError)?.cause ?? WarrenError(middleware: error))

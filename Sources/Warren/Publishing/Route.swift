@@ -1,6 +1,3 @@
-import Foundation
-import WarrenAMQP
-
 /// Where a publish goes, and so what must exist before it is sent.
 struct Route: Hashable, Sendable {
     let layout: QueueLayout
@@ -15,48 +12,4 @@ struct Route: Hashable, Sendable {
 
     /// Whether anything is to be declared or looked into before the first publish.
     var needsPreparing: Bool { !isReply && (layout.declares || isUrgent) }
-}
-
-/// A message that is ready to be sent.
-package struct Parcel: Sendable {
-    private(set) var route: Route
-    package private(set) var envelope: Envelope
-
-    /// A new job. This checks everything that the broker would hang up over.
-    init(_ message: Message, to layout: QueueLayout, when: StartTime, at now: Date) throws(WarrenError) {
-        try QueueLayout.validate(layout.name)
-        let envelope = message.envelope.fresh()
-        if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)") }
-        self.init(envelope, to: layout.name, of: layout, at: now, after: try when.delay(from: now))
-        route.isUrgent = message.priority == .high
-    }
-
-    init(
-        _ envelope: Envelope, to queue: String, of layout: QueueLayout, at now: Date,
-        after delay: Duration = .zero
-    ) {
-        route = Route(layout: layout, queue: queue)
-        self.envelope = envelope
-        if queue != layout.dead {
-            self.envelope.headers.entries.append(
-                .init(JobRecord.readyAtHeader, .int(now.millisecondsSince1970 + delay.milliseconds)))
-        }
-        guard delay > .zero else { return }
-        let levels = DelayChain.levels(for: delay)
-        route.delayLevel = levels.first
-        self.envelope.setPriorityAside()
-        self.envelope.headers.entries += levels.map(DelayChain.header)
-    }
-
-    init(reply: Envelope, to address: String, from layout: QueueLayout) {
-        route = Route(layout: layout, queue: address, isReply: true)
-        envelope = reply
-    }
-
-    func publication(token: Int) -> Publication {
-        // RabbitMQ returns a mandatory message to a direct reply-to address even when it has delivered it.
-        Publication(
-            token: token, exchange: route.delayLevel.map(DelayChain.name) ?? "", routingKey: route.queue,
-            envelope: envelope, isMandatory: !route.isReply)
-    }
 }

@@ -9,7 +9,7 @@ extension Envelope {
     static func reply(_ value: Message?) -> Envelope {
         var reply = value?.envelope ?? Envelope()
         guard reply.body.count <= largestReply else {
-            return .reply(error: "the job succeeded, but its reply is larger than 16 MiB")
+            return .reply(error: "its work was done, but its reply is larger than 16 MiB")
         }
         reply.deliveryMode = persistent
         return reply

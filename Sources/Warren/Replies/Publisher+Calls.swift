@@ -1,3 +1,4 @@
+import Foundation
 import WarrenAMQP
 
 extension Publisher {
@@ -7,11 +8,16 @@ extension Publisher {
     /// `jobFailed` with the job's last error, once its retries are used up, or `timedOut`. Neither the timeout
     /// nor cancelling the task stops the job.
     public func call<Payload: JobWithReply>(
-        _ job: Payload, in queue: String, timeout: Duration = .seconds(30)
+        _ job: Payload, in queue: String, id: String? = nil, when: StartTime = .now,
+        priority: JobPriority = .normal, expiresAt: Date? = nil, timeout: Duration = .seconds(30)
     )
         async throws -> Payload.Reply
     {
-        let reply = try await call(Message(job), in: queue, timeout: timeout)
+        let message = try Message(job, id: id, priority: priority, expiresAt: expiresAt)
+        let reply = try await call(message, in: queue, when: when, timeout: timeout)
+        guard !reply.body.isEmpty else {
+            throw WarrenError(.invalidMessage, "the job succeeded, but its handler returned no value")
+        }
         do {
             return try JobCoding.decode(Payload.Reply.self, from: reply.body, called: "reply")
         } catch {

@@ -5,7 +5,7 @@ import WarrenAMQP
 final class RecurringJob: Sendable {
     struct State {
         var isLeading = false
-        /// Whether it leads or is standing by.
+        /// Whether it leads and can publish, or is standing by.
         var isReady = false
         var hasBeenReady = false
         /// When its rest ends, by the clock's uptime. `nil` while it is at work.
@@ -31,7 +31,7 @@ final class RecurringJob: Sendable {
     ) {
         let body = message.body.withUnsafeBytes(WireText.decode)
         key =
-            name.map { JobID.derive(from: $0) }
+            name.map { JobID.derive(from: $0, queue) }
             ?? JobID.derive(from: schedule.description, queue, message.name ?? "", body)
         (self.message, self.queue, self.schedule, self.catchUp, self.publisher) = (
             message, queue, schedule, catchUp, publisher
@@ -45,7 +45,7 @@ final class RecurringJob: Sendable {
     func serve(on connection: any Connection, alarm: Watched<String?>) async throws(TransportError) {
         var backoff = Backoff()
         while await alarm.wait(until: { $0 == nil }), !Task.isCancelled {
-            let (term, start) = (Term(key: key, clock: clock), clock.uptime)
+            let (term, start) = (Term(key: key, schedule: schedule, clock: clock), clock.uptime)
             let failure = await serve(term, on: connection)
             term.end()
             state.update { ($0.isLeading, $0.isReady) = (false, false) }
@@ -65,6 +65,11 @@ final class RecurringJob: Sendable {
                 if becomeReady() { log(.info, "Standing by while another process leads") }
                 await rest(for: .milliseconds(500))
             }
+            if let slot = term.state.read({ $0.distrusted }) {
+                log(
+                    .warning, "Ignoring a last slot that is far ahead; this clock or another is wrong",
+                    ["slot": Self.text(slot)])
+            }
             var last = recorded ?? clock.date.millisecondsSince1970
             if recorded == nil { try await term.record(last) }
             becomeReady()
@@ -77,6 +82,7 @@ final class RecurringJob: Sendable {
                     try await self.fire(after: last, in: term)
                 }
                 last = fired
+                state.update { $0.isReady = !hasFailed }
                 if !hasFailed { backoff = Backoff() }
                 let wait = schedule.slot(after: last).map {
                     Duration.milliseconds($0 - clock.date.millisecondsSince1970)

@@ -29,8 +29,8 @@ public final class Scheduler: Sendable {
 
     /// Adds a job to be published at each slot of a schedule. Add every one before the scheduler runs.
     ///
-    /// Processes know that they have the same schedule by its `name`, or without one by its times, queue, job
-    /// name and JSON. Give a name if the JSON can differ between them, as that of a set or of `Date()` does.
+    /// Processes know that they have the same schedule by its queue and `name`, or without a name by its times,
+    /// queue, job name and JSON. Give a name if the JSON can differ between them, as that of a set or of `Date()` does.
     ///
     /// Slots that were missed by up to `catchUp` are all published. If only older ones were, the latest is.
     public func add(
@@ -64,9 +64,10 @@ public final class Scheduler: Sendable {
             return nil
         }
         if let flaw { throw WarrenError(.invalidSetting, flaw) }
+        publisher.monitor.keepApart(queue)
     }
 
-    /// Whether this process leads, or stands by for, every one of its schedules.
+    /// Whether this process leads, or stands by for, every one of its schedules, and can publish their jobs.
     public var isReady: Bool { !jobs.isEmpty && jobs.allSatisfy { $0.state.read { $0.isReady } } }
 
     /// The scheduler's metrics as they stand.
@@ -84,7 +85,7 @@ public final class Scheduler: Sendable {
     /// Runs until ``stop()`` is called or the task is cancelled, reconnecting whenever it must. With
     /// `stopOnSignals`, SIGTERM and SIGINT stop it too. A scheduler runs once.
     ///
-    /// It throws if it has no schedule, or if the login or a permission is wrong at the start.
+    /// It throws if it has no schedule, or if at the start the login or the permission for its own queues is wrong.
     public func run(stopOnSignals: Bool = false) async throws(WarrenError) {
         let hasRun = state.update { state in
             defer { state.hasRun = true }

@@ -9,15 +9,19 @@ final class Term: Sendable {
     struct State {
         var channel: (any Channel)?
         /// The latest slot that the broker has, and its message.
-        var held: (slot: Int, tag: UInt64)?
+        var held: (record: Record, tag: UInt64)?
+        /// A slot that was too far ahead to be believed.
+        var distrusted: Int?
         /// The id of the message that was sent last, until it has come back.
         var awaited: String?
         var loss: TransportError?
     }
 
-    private struct Record: Codable {
+    struct Record: Codable {
         /// In milliseconds since 1970.
         let last: Int
+        /// A named schedule can change its times, and the new ones have then missed nothing.
+        let schedule: String
     }
 
     /// The message must be replaced this often, or the broker's consumer timeout would end the term.
@@ -29,9 +33,11 @@ final class Term: Sendable {
 
     let state: Watched<State>
     private let queue: String
+    private let schedule: String
     private let clock: any Timekeeper
 
-    init(key: String, clock: any Timekeeper) {
+    init(key: String, schedule: Schedule, clock: any Timekeeper) {
+        self.schedule = schedule.description
         (queue, self.clock) = ("warren.schedule.\(key)", clock)
         state = Watched(State(), clock: clock)
     }
@@ -55,12 +61,12 @@ final class Term: Sendable {
         try await channel.request(.consume(queue: queue, consumer: 1))
         // Once this has come back, so has everything that earlier leaders left.
         try await send(Data())
-        return state.read { $0.held?.slot }
+        return state.read { $0.held?.record }.flatMap { $0.schedule == schedule ? $0.last : nil }
     }
 
     /// Returns once the broker has stored the slot.
     func record(_ slot: Int) async throws(TransportError) {
-        try await send((try? JSONEncoder().encode(Record(last: slot))) ?? Data())
+        try await send((try? JSONEncoder().encode(Record(last: slot, schedule: schedule))) ?? Data())
     }
 
     /// The right stays with the connection, which can begin another term.
@@ -98,12 +104,14 @@ final class Term: Sendable {
     /// Keeps the latest slot, and acknowledges every other message.
     private func receive(_ delivery: Delivery, _ state: inout State) {
         var spent: UInt64? = delivery.tag
-        // A slot far ahead is from a wrong clock, and would stop the schedule until then.
-        if delivery.envelope.body.count < 1000,
-            let slot = try? JSONDecoder().decode(Record.self, from: delivery.envelope.body).last,
-            slot >= state.held?.slot ?? 0, slot <= clock.date.millisecondsSince1970 + 3_600_000
-        {
-            (spent, state.held) = (state.held?.tag, (slot, delivery.tag))
+        let body = delivery.envelope.body
+        if body.count < 10_000, let record = try? JSONDecoder().decode(Record.self, from: body) {
+            // A slot far ahead is from a wrong clock, and would stop the schedule until then.
+            if record.last > clock.date.millisecondsSince1970 + 3_600_000 {
+                state.distrusted = record.last
+            } else if record.last >= state.held?.record.last ?? 0 {
+                (spent, state.held) = (state.held?.tag, (record, delivery.tag))
+            }
         }
         if let spent { state.channel?.ack(spent) }
         if delivery.envelope.messageID == state.awaited { state.awaited = nil }

@@ -82,9 +82,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         with handler: Handler<Payload>
     ) {
         let entry = HandlerTable.Entry(handler, name: Payload.name, retry: retry, timeout: timeout) {
-            let body = $0.operation.delivery.envelope.body
-            return try FlatDecoder.decode(Payload.self, from: body)
-                ?? JobCoding.decode(Payload.self, from: body)
+            try JobCoding.decode(job: Payload.self, from: $0.operation.delivery.envelope.body)
         }
         consumer.handlers.withLock { $0.typed[Payload.name] = entry }
     }

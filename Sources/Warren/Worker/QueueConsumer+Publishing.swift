@@ -8,8 +8,14 @@ extension QueueConsumer {
     /// Returns what becomes of a job whose handler succeeded. It fails if the broker refuses a follow-up.
     func publishFollowUps(of job: JobOperation) async -> Disposition {
         let batch = Batch(courier: courier, timeout: .century, clock: clock)
-        for parcel in job.run.withLock({ $0.sequel?.followUps }) ?? [] where await !batch.add(parcel) {
-            break
+        do throws(WarrenError) {
+            for (message, layout, when) in job.run.withLock({ $0.sequel?.followUps }) ?? [] {
+                guard await batch.add(try Parcel(message, to: layout, when: when, at: clock.date)) else {
+                    break
+                }
+            }
+        } catch {
+            batch.stop(error)
         }
         defer { for _ in 0..<batch.confirmedCount { job.emit(.followUpPublished) } }
         do {
@@ -76,6 +82,7 @@ extension QueueConsumer {
         guard let address = job.replyAddress else { return }
         var reply: Envelope
         switch disposition {
+        case .succeed where job.run.withLock({ $0.sequel?.handsCallerOn == true }): return
         case .succeed: reply = .reply(job.run.withLock { $0.sequel?.reply })
         case .deadLetter(let error), .expire(let error): reply = .reply(error: error)
         case .discard(let reason): reply = .reply(error: "the job was discarded: \(reason)")

@@ -36,7 +36,8 @@ extension Command {
         run: { try await Publish($0).run() })
 }
 
-private struct Publish {
+/// It waits for its input on the main actor. On a machine with one core, the task pool has no thread to spare.
+@MainActor private struct Publish {
     private let arguments: Arguments
     private let publisher: Publisher
     private let file: InputFile?
@@ -181,7 +182,7 @@ private struct Publish {
         return arguments.has("lines") ? LineReader(scanner: scanner) : JSONReader(scanner: scanner)
     }
 
-    private static func progress(_ count: Int, of total: Int?, _ stopwatch: Stopwatch) -> String {
+    private nonisolated static func progress(_ count: Int, of total: Int?, _ stopwatch: Stopwatch) -> String {
         let share = total.map { " of \($0) (\(count * 100 / max($0, 1))%)" } ?? ""
         return "Confirmed \(count)\(share) \(stopwatch.summary(of: count))"
     }

@@ -18,8 +18,17 @@ spec:
       containers:
         - name: dashboard
           image: warren
-          args: [dashboard, jobs, --http, ":8673", --allow-host, warren-dashboard] # CHANGE: your queues
+          args:
+            - dashboard
+            - jobs # CHANGE: your queues
+            - --http=:8673
+            - --allow-host=warren-dashboard
+            - --allow-host=warren-dashboard.$(NAMESPACE).svc
+            - --allow-host=warren-dashboard.$(NAMESPACE).svc.cluster.local
           env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
             - name: WARREN_URL
               valueFrom:
                 secretKeyRef: {name: warren, key: url}

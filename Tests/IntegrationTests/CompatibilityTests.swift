@@ -1,0 +1,90 @@
+import Foundation
+import TestSupport
+import Testing
+import Warren
+
+extension OnRabbitMQ {
+    @Suite struct Compatibility {
+        /// The fixture must never change. A new format gets a new one beside it.
+        @Test func whatFormat1StoredStillRuns() async throws {
+            for name in [
+                "format-1", "format-1-classic", "format-1-priority",
+                "warren.schedule.ae60eccc-0135-5afe-9751-b4010a759113",
+            ] { Rabbit.deleteAfterwards(name) }
+            let folder = "\(repository)/Tests/Compatibility"
+            let load = try await Child.run([
+                "/usr/bin/python3", folder + "/load.py", folder + "/format-1.json",
+            ])
+            try #require(load.status == 0, "\(load.errors)")
+
+            let letters = DeadLetters(of: "format-1", try publisherSettings())
+            let letter = try #require(try await letters.list().first)
+            #expect(letter.error == "declined" && letter.attempts == 2 && letter.worker == "7@host")
+            #expect(letter.failedAt == Date(timeIntervalSince1970: 1_767_225_600))
+            try await letters.replay()
+
+            let (rig, runs) = (try Rig("format-1"), Shared<[Int: String]>([:]))
+            rig.queue.handle(Chore.self) { chore, context in
+                let priority = context.message.priority == .high ? "high" : "normal"
+                runs.update {
+                    $0[chore.id] =
+                        "\(context.id.prefix(36)) \(context.attempt) \(context.lastError ?? "-") \(priority)"
+                }
+                if chore.id == 1 {
+                    try context.publish(Chore(id: 8), to: "format-1", when: .after(.milliseconds(150)))
+                }
+            }
+            rig.worker.queue("format-1-classic") { $0.kind = .classic }.handleMessages { _, _ in }
+            rig.worker.queue("format-1-priority") { $0.kind = .classicPriority }.handleMessages { _, _ in }
+            try await rig.start()
+            _ = try Child([
+                warren, "schedule", makeFile("CRON_TZ=Europe/Berlin\n@yearly format-1 chore {\"id\":6}"),
+            ])
+
+            let expected = [
+                1: "job-1 1 - high", 2: "job-2 3 declined normal", 3: "job-3 1 - normal", 4: "job-4 1 - high",
+                5: "job-5 1 - normal",
+                6: "ae60eccc-0135-5afe-9751-b4010a759113 1 - normal",
+                8: "b0e9e378-2dc8-5e70-927a-e5050e7f6e4e 1 - normal",
+            ]
+            try await eventually(is: expected) { runs.value }
+            #expect(
+                try await rig.deadLetters(1).map(\.error) == ["the job expired at 2026-01-01T00:00:01.000Z"])
+            #expect(rig.logs.count("other arguments") == 0)
+        }
+
+        @Test func theSwiftInTheDocsCompiles() async throws {
+            let pages =
+                ["README.md"]
+                + (try FileManager.default.contentsOfDirectory(atPath: "\(repository)/docs")).filter {
+                    $0.hasSuffix(".md")
+                }.map { "docs/" + $0 }
+            var source = contents(of: "\(repository)/Tests/Compatibility/SnippetPrelude.swift")
+            var count = 0
+            for page in pages {
+                let lines = contents(of: "\(repository)/\(page)").split(
+                    separator: "\n", omittingEmptySubsequences: false)
+                for start in lines.indices where lines[start] == "```swift" {
+                    let body = lines[(start + 1)...].prefix { $0 != "```" }.map {
+                        $0.hasPrefix("import ") ? "" : $0
+                    }
+                    count += 1
+                    source +=
+                        "@MainActor func snippet\(count)() async throws {\n#sourceLocation(file: \"\(page)\", line: \(start + 2))\n"
+                        + body.joined(separator: "\n") + "\n}\n"
+                }
+            }
+            let modules = [
+                Child.binaries + "/Modules", "\(repository)/Sources/CWarrenAMQP",
+                "\(repository)/Sources/CWarrenHTTP",
+            ]
+            let compiler = try await Child.run(
+                [
+                    "swiftc", "-swift-version", "6", "-parse-as-library", "-suppress-warnings", "-emit-sil",
+                    "-o", "/dev/null",
+                ]
+                    + modules.flatMap { ["-I", $0] } + [makeFile(source, at: Sandbox.path("snippets.swift"))])
+            #expect(count > 15 && compiler.status == 0, "\(compiler.errors)")
+        }
+    }
+}
