@@ -14,17 +14,17 @@ git -C "$build/warren" tag --force 1.0.0 >/dev/null
 
 # run_package PRODUCT SOURCE: builds and runs a package that depends on Warren by its git URL.
 run_package() {
-    install -D -m 644 "$2" "$build/$1/Sources/main.swift"
-    cat >"$build/$1/Package.swift" <<SWIFT
+    install -D -m 644 "$2" "$build/uses-$1/Sources/main.swift"
+    cat >"$build/uses-$1/Package.swift" <<SWIFT
 // swift-tools-version: 6.1
 import PackageDescription
 let package = Package(
     name: "App", dependencies: [.package(url: "file:///warren", from: "1.0.0")],
     targets: [.executableTarget(name: "App", dependencies: [.product(name: "$1", package: "warren")])])
 SWIFT
-    Tests/Deployment/enter.sh "$build" swift build --package-path "/$1" --product App >"$scratch/log" 2>&1 ||
+    Tests/Deployment/enter.sh "$build" swift build --package-path "/uses-$1" --product App >"$scratch/log" 2>&1 ||
         fail "$(tail -n 30 "$scratch/log")"
-    Tests/Deployment/enter.sh "$build" WARREN_UNTIL_EMPTY=1 "/$1/.build/debug/App"
+    Tests/Deployment/enter.sh "$build" WARREN_UNTIL_EMPTY=1 "/uses-$1/.build/debug/App"
 }
 
 check "the root has no librabbitmq" "" "$(find "$build/usr" -name 'librabbitmq*' -o -name 'libmicrohttpd*')"
@@ -34,6 +34,7 @@ check "WarrenOperations works with no C library" "$(Examples/.build/debug/operat
 words=$(python3 Tests/Deployment/dockerfile.py deploy/docker/Dockerfile "$scratch/context" "$build" "$image" \
     2>"$scratch/log") || fail "$(tail -n 30 "$scratch/log")"
 read -ra container <<<"Tests/Deployment/enter.sh $image $words"
+rm -rf "$image/var/cache/apt" # as Debian's own image does
 echo "The image adds $(($(du -sm "$image" | cut -f1) - $(du -sm "$cache/bookworm" | cut -f1))) MiB to its base."
 
 start_broker
