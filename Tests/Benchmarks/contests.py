@@ -150,12 +150,12 @@ CONTESTS = {
     "empty-1000": empty_jobs(1000),
     "classic": Contest(
         "Empty jobs, classic queue, limit 100",
-        each(["Warren"], 100, 100_000, kind="classic")
+        each(["Warren", "C"], 100, 100_000, kind="classic")
         | {
             "Dramatiq": partial(python_peer, "dramatiq", "with_dramatiq -p 2 -t 50"),
             "Celery": partial(python_peer, "celery", CELERY),
         },
-        [Target("Warren", RATE, ["Dramatiq", "Celery"], at_least=7)],
+        [Target(name, RATE, ["Dramatiq", "Celery"], at_least=7) for name in ["Warren", "C"]],
     ),
     "wait-10ms": Contest(
         "Jobs that wait 10 ms, limit 100",
