@@ -1,4 +1,4 @@
-"""Loads a fixture of a stored format into the broker at WARREN_URL, with none of Warren's code: load.py FILE."""
+"""Loads a fixture into the broker at WARREN_URL, with none of Warren's code: load.py FILE."""
 
 import json
 import os
