@@ -209,14 +209,17 @@ extension OnRabbitMQ {
             try await Rabbit.expect(queue, ready: 1)
         }
 
-        @Test func aMillionLinesTakeUnder64MiB() async throws {
-            let queue = Rabbit.queue()
+        /// The file has over 64 MiB, in a million lines for the long run and otherwise in fewer and longer ones.
+        @Test func aFileLargerThan64MiBIsPublishedInLess() async throws {
+            let (queue, count) = (Rabbit.queue(), isLongRun ? 1_000_000 : 100_000)
             let file = makeFile(
-                String(repeating: "{\"text\":\"\(String(repeating: "x", count: 60))\"}\n", count: 1_000_000))
+                String(
+                    repeating: "{\"text\":\"\(String(repeating: "x", count: 70_000_000 / count))\"}\n",
+                    count: count))
             let child = try Child([warren, "publish", queue, file, "--queue-kind", "classic"])
             #expect((1..<64).contains(try await child.peakMemory()))
-            #expect(child.output.hasPrefix("Published 1000000 jobs"))
-            #expect(try await Rabbit.counts(queue).ready == 1_000_000)
+            #expect(child.output.hasPrefix("Published \(count) jobs"))
+            #expect(try await Rabbit.counts(queue).ready == count)
         }
     }
 }
