@@ -172,6 +172,25 @@ struct PipelineTests {
         #expect(result.outcome == .succeeded && seen.value == [8])
     }
 
+    @Test(arguments: [
+        (QueueKind.quorum, [3, 4, 1, 2]), (.classicPriority, [3, 4, 1, 2]), (.classic, [1, 2, 3, 4]),
+    ])
+    func aHighPriorityGoesAheadWhereTheQueueHasOne(kind: QueueKind, order: [Int]) async throws {
+        var settings = broker.publisherSettings
+        settings.queueKind = kind
+        let (publisher, worker, runs) = (
+            Publisher(settings), Worker(broker.workerSettings), Shared<[Int]>([])
+        )
+        for cents in 1...4 {
+            try await publisher.publish(Charge(cents: cents), to: "q", priority: cents > 2 ? .high : .normal)
+        }
+        worker.queue("q") { ($0.kind, $0.concurrency) = (kind, 1) }.handle(Charge.self) { charge, _ in
+            runs.append(charge.cents)
+        }
+        try await broker.running(worker) { try await broker.settle() }
+        #expect(runs.value == order)
+    }
+
     @Test func cancellingOrClosingEndsACall() async throws {
         let publisher = Publisher(broker.publisherSettings)
         let calls = (0..<2).map { _ in Task { try await publisher.call(Halve(number: 2), in: "q") } }

@@ -1,3 +1,5 @@
+import WarrenAMQP
+
 /// Whether a job goes ahead of others in its queue. It holds for the first run of a job that is not delayed.
 ///
 /// Quorum queues have priorities from RabbitMQ 4 on, and ``QueueKind/classicPriority`` has them on any version.
@@ -12,5 +14,9 @@ public struct JobPriority: Hashable, Sendable {
     public static let high = JobPriority(number: lowestHigh)
 
     /// Where RabbitMQ's quorum queues draw the line.
-    static let lowestHigh: UInt8 = 5
+    fileprivate static let lowestHigh: UInt8 = 5
+}
+
+extension Envelope {
+    package var isUrgent: Bool { priority ?? 0 >= JobPriority.lowestHigh }
 }

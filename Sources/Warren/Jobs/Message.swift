@@ -66,7 +66,7 @@ public struct Message: Hashable, Sendable {
 
     /// Whether the job goes ahead of others.
     public var priority: JobPriority {
-        get { envelope.priority ?? 0 >= JobPriority.lowestHigh ? .high : .normal }
+        get { envelope.isUrgent ? .high : .normal }
         set { envelope.priority = newValue.number }
     }
 

@@ -12,7 +12,7 @@ package struct Parcel: Sendable {
         let envelope = message.envelope.fresh()
         if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)") }
         self.init(envelope, to: layout.name, of: layout, at: now, after: try when.delay(from: now))
-        route.isUrgent = message.priority == .high
+        route.isUrgent = envelope.isUrgent
     }
 
     init(

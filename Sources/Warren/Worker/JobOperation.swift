@@ -58,7 +58,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     func emit(_ kind: Event.Kind, _ describe: (inout Event) -> Void = { _ in }) {
         var event = Event(kind, queue: consumer.layout.name)
         event.isRedelivered = delivery.isRedelivered
-        event.isUrgent = delivery.envelope.priority ?? 0 >= JobPriority.lowestHigh
+        event.isUrgent = delivery.envelope.isUrgent
         describe(&event)
         consumer.monitor.emit(event) { ($0.jobID, $0.jobName, $0.attempt) = (id, jobName, attempt) }
     }

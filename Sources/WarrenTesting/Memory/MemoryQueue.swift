@@ -1,3 +1,4 @@
+import Warren
 import WarrenAMQP
 
 final class MemoryQueue {
@@ -36,10 +37,14 @@ final class MemoryQueue {
             if arguments["x-overflow"] == .string("reject-publish") { return false }
             ready = ready.dropFirst()
         }
-        ready.append(
+        let hasPriorities =
+            arguments["x-max-priority"] != nil || arguments["x-queue-type"] == .string("quorum")
+        let place = hasPriorities && envelope.isUrgent ? ready.firstIndex { !$0.envelope.isUrgent } : nil
+        ready.insert(
             Stored(
                 envelope: envelope, routingKey: routingKey,
-                expiry: arguments["x-message-ttl"]?.int.map { now + .milliseconds($0) }))
+                expiry: arguments["x-message-ttl"]?.int.map { now + .milliseconds($0) }),
+            at: place ?? ready.endIndex)
         return true
     }
 
