@@ -14,12 +14,13 @@ struct Lifecycle: @unchecked Sendable {
         var phase = Phase.ready
         var result: (any Sendable)?
         var failure: (any Error)?
-        var hasOutcome = false
         var wasAskedToCancel = false
         var isClaimed = false
         var progress: OperationProgress?
         var cancelHandlers: [Handler] = []
         var finishHandlers: [Handler] = []
+
+        var hasOutcome: Bool { result != nil }
     }
 
     /// One allocation has the state and the mutex that guards it, which is never held while other code runs.
@@ -86,7 +87,7 @@ struct Lifecycle: @unchecked Sendable {
     func decide(_ result: any Sendable, failure: (any Error)?) -> Bool {
         update { state in
             guard !state.hasOutcome else { return false }
-            (state.result, state.failure, state.hasOutcome) = (result, failure, true)
+            (state.result, state.failure) = (result, failure)
             return state.phase == .executing
         }
     }

@@ -90,6 +90,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     /// A job does not wait past its expiry, so that its dead letter is there on time.
     func disposition(after outcome: Outcome) -> Disposition {
+        // Most jobs need neither the policy nor the lock that it is behind.
         if outcome == .succeeded { return .succeed }
         let policy = run.withLock { $0.handler?.retry } ?? consumer.settings.retry
         let disposition = Disposition(outcome, attempt: attempt, policy: policy) { .random(in: 0...1) }
