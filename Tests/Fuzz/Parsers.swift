@@ -1,0 +1,138 @@
+import CWarrenAMQP
+import Foundation
+
+@testable import Warren
+@testable import WarrenAMQP
+@testable import WarrenCLI
+
+/// A parser, with inputs to start from and what must hold for every input. A trap is a finding.
+struct Subject: Sendable {
+    let seeds: [String]
+    let check: @Sendable ([UInt8]) -> Void
+}
+
+let subjects: [String: Subject] = [
+    "url": Subject(seeds: [
+        "amqps://user:p%40ss@a:5671,[::1]/v%2Fh?heartbeat=5&connection_timeout=9&certfile=c&keyfile=k&cacertfile=a"
+    ]) { bytes in
+        guard let address = try? BrokerAddress(url: text(bytes)) else { return }
+        precondition(!address.hosts.isEmpty && address.hosts.allSatisfy { !$0.name.isEmpty && $0.port > 0 })
+    },
+    "duration": Subject(seeds: ["1h30m", "1.5s 250ms", "36500d", "0"]) { bytes in
+        guard let duration = Duration(text: text(bytes)) else { return }
+        precondition(Duration(text: duration.text) == duration)
+    },
+    "date": Subject(seeds: ["2030-01-31T09:00:00.123+02:00", "9999-12-31 23:59:60z"]) { bytes in
+        guard let date = Date(rfc3339: text(bytes)) else { return }
+        precondition(Date(rfc3339: date.rfc3339)?.millisecondsSince1970 == date.millisecondsSince1970)
+    },
+    "input": Subject(seeds: ["\u{FEFF}[{\"a\": [1, -2.5e3, null]}, {\"é\": \"\\u00e9\\n\"}]\r\n\"x\" true"]) {
+        bytes in
+        for asLines in [false, true] {
+            let whole = jobs(in: bytes, chunk: .max, asLines: asLines)
+            precondition(whole == jobs(in: bytes, chunk: 3, asLines: asLines))
+            for body in whole.bodies {
+                precondition(String(validating: body, as: UTF8.self) != nil)
+                // Foundation refuses some valid JSON, such as huge numbers and half a surrogate pair.
+                guard !asLines, body.count < 200, !body.contains(where: "0123456789".utf8.contains) else {
+                    continue
+                }
+                guard !text(body).contains("\\u") else { continue }
+                precondition(
+                    (try? JSONSerialization.jsonObject(with: body, options: .fragmentsAllowed)) != nil)
+            }
+        }
+    },
+    "job": Subject(seeds: [
+        #"{"id":-12,"text":"a text of some length, é","share":0.25,"rough":1.1,"isOn":true,"at":"2030-01-31T09:00:00Z"}"#
+    ]) { bytes in
+        struct Sample: Decodable, Equatable {
+            var id: Int?, text: String?, share: Double?, rough: Float?, isOn: Bool?, at: Date?
+        }
+        guard let job = FlatDecoder.decode(Sample.self, from: Data(bytes)) else { return }
+        precondition(job == (try? JobCoding.decode(Sample.self, from: Data(bytes))))
+    },
+    "cron": Subject(seeds: [
+        "CRON_TZ=Europe/Berlin\n30 2 * mar,oct sun q job {\"a\": 1}\n",
+        "*/5 1-3 29 2 * q j # note\n@every 90s q j",
+        "CRON_TZ=Australia/Lord_Howe\n@hourly q j",
+    ]) { bytes in
+        for entry in (try? ScheduleFile(name: "in", source: source(bytes, chunk: .max)))?.entries ?? [] {
+            for time in [1_900_000_000_000, 253_402_300_000_000] {
+                precondition(entry.schedule.slot(after: time) ?? .max > time)
+            }
+        }
+    },
+    "headers": Subject(seeds: [
+        "\u{F}warren-attemptsl\0\0\0\0\0\0\0\u{2}\u{11}warren-suspect-atI\0\0\0\u{1}\u{F}warren-ready-atl\u{7F}1234567",
+        "\u{7}x-deathA\0\0\0\u{9}F\0\0\0\u{4}\u{1}at\u{1}\u{C}warren-errorS\0\0\0\u{2}no\u{1}dd12345678\u{1}eD\u{2}1234",
+    ]) { bytes in
+        var envelope = Envelope()
+        guard let table = table(from: bytes) else { return }
+        envelope.headers = table
+        let copy = envelope.copy(id: "id", record: JobRecord(table))
+        precondition(copy.flaw == nil)
+        precondition(isJSON(DeadLetter(envelope).json))
+        _ = Message(envelope).headers.values.map { ($0.double, $0.date, $0.data) }
+    },
+    "fleet": Subject(seeds: [
+        #"{"id":"o","queue":"q","worker":"w","limit":6,"isPaused":true}"#,
+        #"{"instance":"i","id":"w","host":"h","isStopping":false,"hasStopped":false,"takesOrders":true,"obeyed":[],"#
+            + #""queues":[{"name":"q","isReady":true,"isPaused":false,"awaitsCopies":false,"limit":4,"running":1,"#
+            + #""stuck":0,"acks":900000000000,"failures":1,"acksPerSecond":1e-2,"failuresPerSecond":0,"#
+            + #""durations":[[100,2]],"jobs":[{"id":"1","name":"n","attempt":1,"seconds":2e9,"progress":0.5}]}]}"#,
+    ]) { bytes in
+        if let limit = Order.decode(Data(bytes))?.limit { precondition(Order.limits.contains(limit)) }
+        guard let report = Report.decode(Data(bytes)) else { return }
+        let status = FleetStatus(
+            date: Date(), alarm: nil, delayed: 0,
+            counts: report.queues.map { ($0.name, .init(ready: 1 << 31)) },
+            members: [.init(report: report, isLost: false), .init(report: report, isLost: false)])
+        precondition(isJSON(status.json))
+        _ = status.metrics.prometheusText
+        let lines = StatusScreen(status: status, queuesWereNamed: false, inColor: false)
+            .live(on: "broker", width: 80, height: 24)
+        precondition(!lines.joined().utf8.contains { $0 < 0x20 })
+    },
+]
+
+private func text(_ bytes: some Collection<UInt8>) -> String {
+    String(decoding: bytes, as: UTF8.self)
+}
+
+private func isJSON(_ value: JSON) -> Bool {
+    let reading = jobs(in: Array("[0,\(value.text)]".utf8), chunk: .max, asLines: false)
+    return reading.error == nil && reading.bodies.count == 1
+}
+
+private func source(_ bytes: [UInt8], chunk: Int) -> TextScanner.Source {
+    var rest = bytes[...]
+    return {
+        defer { rest = rest.dropFirst(chunk) }
+        return Array(rest.prefix(chunk))
+    }
+}
+
+private func jobs(in bytes: [UInt8], chunk: Int, asLines: Bool) -> (bodies: [Data], error: String?) {
+    let scanner = TextScanner(name: "in", source: source(bytes, chunk: chunk))
+    var reader: any JobReader = asLines ? LineReader(scanner: scanner) : JSONReader(scanner: scanner)
+    var bodies: [Data] = []
+    do {
+        while let body = try reader.next() { bodies.append(body) }
+        return (bodies, nil)
+    } catch {
+        return (bodies, Failure(error).message)
+    }
+}
+
+private func table(from entries: [UInt8]) -> FieldTable? {
+    var bytes = withUnsafeBytes(of: UInt32(entries.count).bigEndian, Array.init) + entries
+    var (pool, table, offset) = (amqp_pool_t(), amqp_table_t(), 0)
+    init_amqp_pool(&pool, 4096)
+    defer { empty_amqp_pool(&pool) }
+    return bytes.withUnsafeMutableBytes {
+        let status = amqp_decode_table(
+            amqp_bytes_t(len: $0.count, bytes: $0.baseAddress), &pool, &table, &offset)
+        return status == 0 ? FieldTable(table) : nil
+    }
+}
