@@ -11,5 +11,8 @@ let package = Package(
     targets: programs.sorted { $0.key < $1.key }.map { name, folder in
         .executableTarget(
             name: name, dependencies: [.product(name: "Warren", package: "Warren")], path: "Warren/\(folder)")
-    }
+    } + [
+        .executableTarget(name: "bare-swift", dependencies: ["CBareAMQP"], path: "Peers/Bare"),
+        .systemLibrary(name: "CBareAMQP", path: "Peers/CBareAMQP", pkgConfig: "librabbitmq"),
+    ]
 )

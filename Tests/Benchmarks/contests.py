@@ -37,7 +37,8 @@ def work(name: str, limit: int, count: int, sleep: int = 0, kind: str = "quorum"
         commands: dict[str, list[object]] = {
             "Warren": ["env", f"WARREN_QUEUE_KIND={kind}", "bench-worker", queue.name, limit, count, sleep],
             "Go": ["consumer", queue.name, limit, count, sleep],
-            "C": ["floor", "consume", queue.name, limit, count],
+            "C": ["floor", "wait" if sleep else "consume", queue.name, limit, count, sleep],
+            "Bare Swift": ["bare-swift", queue.name, limit, count],
             "warren work": [
                 "warren",
                 "work",
@@ -88,6 +89,7 @@ def publish(name: str, count: int = 100_000) -> Figures:
             "Warren": ["bench-publisher", queue.name, count],
             "warren publish": ["warren", "publish", queue.name, file.name],
             "C": ["floor", "publish", queue.name, count, 256],
+            "C, with names": ["floor", "publish", queue.name, count, 256, "named"],
         }
         start = time.monotonic()
         with running(commands[name]) as [process]:
@@ -135,11 +137,12 @@ def scale(workers: int, limit: int = 50, sleep: int = 100) -> Figures:
 def empty_jobs(limit: int) -> Contest:
     return Contest(
         f"Empty jobs, limit {limit:,}",
-        each(["Warren", "Go", "C"], limit, 100_000),
+        each(["Warren", "Go", "C", "Bare Swift"], limit, 100_000),
         [
             Target("Warren", RATE, ["Go"], at_least=1.5),
             Target("Warren", RATE, ["C"], at_least=0.8),
             Target("Warren", CPU, ["Go"], at_most=0.5),
+            Target("Bare Swift", RATE, ["C"], at_least=0.8),
         ],
     )
 
@@ -159,18 +162,20 @@ CONTESTS = {
     ),
     "wait-10ms": Contest(
         "Jobs that wait 10 ms, limit 100",
-        each(["Warren", "Go"], 100, 30_000, sleep=10),
-        [Target("Warren", RATE, ["Go"], at_least=1), Target("Warren", RATE, 10_000, at_least=0.9)],
+        each(["Warren", "Go", "C"], 100, 30_000, sleep=10),
+        [Target("Warren", RATE, ["Go"], at_least=1)]
+        + [Target(name, RATE, 10_000, at_least=0.9) for name in ["Warren", "C"]],
     ),
     "wait-1s": Contest(
         "Jobs that wait 1 s, limit 10,000",
-        each(["Warren"], 10_000, 120_000, sleep=1000),
-        [Target("Warren", RATE, 10_000, at_least=0.97), Target("Warren", MEMORY, 80, at_most=1)],
+        each(["Warren", "C"], 10_000, 120_000, sleep=1000),
+        [Target(name, RATE, 10_000, at_least=0.97) for name in ["Warren", "C"]]
+        + [Target("Warren", MEMORY, 80, at_most=1)],
     ),
     "publish": Contest(
         "Confirmed publishing",
-        {name: partial(publish, name) for name in ["Warren", "warren publish", "C"]},
-        [Target(name, RATE, ["C"], at_least=0.9) for name in ["Warren", "warren publish"]],
+        {name: partial(publish, name) for name in ["Warren", "warren publish", "C", "C, with names"]},
+        [Target(name, RATE, ["C"], at_least=0.9) for name in ["Warren", "warren publish", "C, with names"]],
     ),
     "latency": Contest(
         "From publish to handler, at 1,000 jobs/s",
@@ -181,7 +186,7 @@ CONTESTS = {
         "Running cat, limit 8",
         each(["warren work", "amqp-consume"], 8, 3000)
         | {"xargs, no broker": partial(start_programs, 8, 3000)},
-        [Target("warren work", RATE, ["amqp-consume"], at_least=2)],
+        [Target(name, RATE, ["amqp-consume"], at_least=2) for name in ["warren work", "xargs, no broker"]],
     ),
     "idle": Contest(
         "An idle worker",
