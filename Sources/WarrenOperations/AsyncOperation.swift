@@ -15,7 +15,11 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
 
     /// The value or error that the operation finished with, or `nil` until it has finished.
     public final var result: Result<Success, any Error>? {
-        lifecycle.result as? Result<Success, any Error>
+        switch lifecycle.outcome {
+        case .value(let value): (value as? Success).map(Result.success)
+        case .failure(let error): .failure(error)
+        case nil: nil
+        }
     }
 
     /// The operation's value, once it has finished. Cancelling the awaiting task cancels the operation.
@@ -78,7 +82,7 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     /// Asks the work to stop, by setting `isCancelled` and calling the ``onCancel(_:)`` handlers.
     open override func cancel() {
         super.cancel()
-        for handler in lifecycle.cancel() { handler() }
+        lifecycle.cancel().callAll()
     }
 
     /// Calls `handler` once if the operation is cancelled before it finishes, at once if it already was.
@@ -91,23 +95,25 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
     /// A call before the operation starts takes effect when it does, in place of `main()`, because a
     /// queue must not see an operation finish that it has not started.
     public final func finish(with result: Result<Success, any Error>) {
-        let failure: (any Error)? = if case .failure(let error) = result { error } else { nil }
-        if lifecycle.decide(result, failure: failure) { announce() }
+        switch result {
+        case .success(let value): finish(returning: value)
+        case .failure(let error): finish(throwing: error)
+        }
     }
 
     /// Ends the operation with a value.
     public final func finish(returning value: Success) {
-        finish(with: .success(value))
+        if lifecycle.decide(.value(value)) { announce() }
     }
 
     /// Ends the operation with an error.
     public final func finish(throwing error: any Error) {
-        finish(with: .failure(error))
+        if lifecycle.decide(.failure(error)) { announce() }
     }
 
     /// Ends an operation that has no value.
     public final func finish() where Success == Void {
-        finish(with: .success(()))
+        finish(returning: ())
     }
 
     /// Calls `handler` on the finishing thread once `isFinished` is true, leaving `completionBlock` free.
@@ -126,7 +132,8 @@ open class AsyncOperation<Success: Sendable>: Operation, ProgressReporting, @unc
         willChangeValue(forKey: "isFinished")
         let handlers = changingIsExecuting(lifecycle.finish)
         didChangeValue(forKey: "isFinished")
-        withExtendedLifetime(self) { for handler in handlers.due { handler() } }
+        handlers.due.callAll()
+        withExtendedLifetime(self) {}
     }
 }
 

@@ -9,6 +9,6 @@ public protocol FailableOperation: Operation {
 extension AsyncOperation: FailableOperation {
     /// The error that the operation finished with, if any.
     public final var failure: (any Error)? {
-        lifecycle.failure
+        if case .failure(let error) = lifecycle.outcome { error } else { nil }
     }
 }

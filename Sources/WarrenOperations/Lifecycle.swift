@@ -10,17 +10,41 @@ struct Lifecycle: @unchecked Sendable {
         case ready, starting, executing, finished
     }
 
+    enum Outcome {
+        case value(any Sendable)
+        case failure(any Error)
+    }
+
+    /// Most operations have one handler of a kind, which then takes no allocation.
+    struct Handlers {
+        private var first: Handler?
+        private var others: [Handler] = []
+
+        mutating func append(_ handler: @escaping Handler) {
+            if first == nil { first = handler } else { others.append(handler) }
+        }
+
+        mutating func take() -> Handlers {
+            defer { self = Handlers() }
+            return self
+        }
+
+        func callAll() {
+            first?()
+            for handler in others { handler() }
+        }
+    }
+
     struct State {
         var phase = Phase.ready
-        var result: (any Sendable)?
-        var failure: (any Error)?
+        var outcome: Outcome?
         var wasAskedToCancel = false
         var isClaimed = false
         var progress: OperationProgress?
-        var cancelHandlers: [Handler] = []
-        var finishHandlers: [Handler] = []
+        var cancelHandlers = Handlers()
+        var finishHandlers = Handlers()
 
-        var hasOutcome: Bool { result != nil }
+        var hasOutcome: Bool { outcome != nil }
     }
 
     /// One allocation has the state and the mutex that guards it, which is never held while other code runs.
@@ -43,9 +67,8 @@ struct Lifecycle: @unchecked Sendable {
         }
     }
 
-    /// The operation's `Result`, once it has finished.
-    var result: (any Sendable)? { update { $0.phase == .finished ? $0.result : nil } }
-    var failure: (any Error)? { update { $0.phase == .finished ? $0.failure : nil } }
+    /// `nil` until the operation has finished.
+    var outcome: Outcome? { update { $0.phase == .finished ? $0.outcome : nil } }
     var phase: Phase { update { $0.phase } }
     var progressIfUsed: OperationProgress? { update { $0.progress } }
 
@@ -84,30 +107,28 @@ struct Lifecycle: @unchecked Sendable {
     }
 
     /// Keeps the first outcome, and returns whether it is due to be announced.
-    func decide(_ result: any Sendable, failure: (any Error)?) -> Bool {
+    func decide(_ outcome: Outcome) -> Bool {
         update { state in
             guard !state.hasOutcome else { return false }
-            (state.result, state.failure) = (result, failure)
+            state.outcome = outcome
             return state.phase == .executing
         }
     }
 
     /// The cancel handlers leave the lock too, since releasing one can run a `deinit`.
-    func finish() -> (due: [Handler], dropped: [Handler]) {
+    func finish() -> (due: Handlers, dropped: Handlers) {
         update { state in
             state.phase = .finished
-            defer { (state.finishHandlers, state.cancelHandlers) = ([], []) }
-            return (state.finishHandlers, state.cancelHandlers)
+            return (state.finishHandlers.take(), state.cancelHandlers.take())
         }
     }
 
     /// Returns the handlers that are due.
-    func cancel() -> [Handler] {
+    func cancel() -> Handlers {
         update { state in
-            guard state.phase != .finished else { return [] }
+            guard state.phase != .finished else { return Handlers() }
             state.wasAskedToCancel = true
-            defer { state.cancelHandlers = [] }
-            return state.cancelHandlers
+            return state.cancelHandlers.take()
         }
     }
 

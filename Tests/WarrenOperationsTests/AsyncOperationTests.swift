@@ -21,6 +21,12 @@ extension OperationQueue {
 }
 
 struct AsyncOperationTests {
+    @Test(.timeLimit(.minutes(1))) func nilIsAValueLikeAnyOther() async throws {
+        let operation = TaskOperation<Int?> { nil }
+        operation.start()
+        #expect(try await operation.value == nil && operation.result != nil)
+    }
+
     @Test func goesFromReadyThroughExecutingToFinished() throws {
         let operation = Manual()
         #expect(operation.isReady && !operation.isExecuting && !operation.isFinished)

@@ -11,7 +11,7 @@ public struct Handler<Input: Sendable>: Sendable {
 
     /// Runs `async` code in a task, which a timeout or a stop cancels. It must not block its thread.
     public static func task(_ body: @escaping @Sendable (Input, JobContext) async throws -> Void) -> Handler {
-        Handler { decode in .task { try await body(decode($0), $0) } }
+        Handler { decode in JobBody(decode: decode, task: body) }
     }
 
     /// Runs code that ends the job by calling `finish`, later and from any thread. It must not block.
@@ -19,14 +19,14 @@ public struct Handler<Input: Sendable>: Sendable {
         _ body: @escaping @Sendable (Input, JobContext, _ finish: Finish<Void>) throws -> Void
     ) -> Handler {
         Handler { decode in
-            .work { work, context in work.run(callback: { try body(decode(context), context, $0) }) }
+            JobBody { work, context in work.run(callback: { try body(decode(context), context, $0) }) }
         }
     }
 
     /// Runs code that blocks, on a thread of its own. It learns of cancellation from its context.
     public static func blocking(_ body: @escaping @Sendable (Input, JobContext) throws -> Void) -> Handler {
         Handler { decode in
-            .work { work, context in
+            JobBody { work, context in
                 work.onOwnThread(for: context) {
                     try body(decode(context), context)
                     work.finish()
@@ -42,7 +42,7 @@ public struct Handler<Input: Sendable>: Sendable {
         -> Handler
     {
         Handler { decode in
-            .work { work, context in
+            JobBody { work, context in
                 work.onOwnThread(for: context) {
                     try GuestOperation(make(decode(context), context), host: work, context: context)
                         .begin()
@@ -53,27 +53,30 @@ public struct Handler<Input: Sendable>: Sendable {
 }
 
 /// A handler with its input's type bound in.
-enum JobBody: Sendable {
-    typealias Begin = @Sendable (_ work: AsyncOperation<Void>, JobContext) -> Void
+struct JobBody: Sendable {
+    /// Begins the work, and sees that the job's operation finishes.
+    private let begin: @Sendable (JobOperation) -> Void
+    /// Does the work inside middleware.
+    private let run: @Sendable (JobContext) async throws -> Void
 
-    case task(@Sendable (JobContext) async throws -> Void)
-    /// Begins the work, and sees that the operation that it is given finishes.
-    case work(Begin)
+    init<Input>(
+        decode: @escaping Handler<Input>.Decode,
+        task body: @escaping @Sendable (Input, JobContext) async throws -> Void
+    ) {
+        begin = { $0.runNow(decode, body) }
+        run = { try await body(decode($0), $0) }
+    }
+
+    /// `work` sees that the operation that it is given finishes.
+    init(work: @escaping @Sendable (AsyncOperation<Void>, JobContext) -> Void) {
+        begin = { work($0, JobContext($0)) }
+        run = { context in try await InnerWork { work($0, context) }.run() }
+    }
 
     func begin(_ job: JobOperation, within middleware: [JobMiddleware]) {
+        guard !middleware.isEmpty else { return begin(job) }
         let context = JobContext(job)
-        switch self {
-        case .task(let body) where middleware.isEmpty:
-            job.runNow(body)
-        case .work(let begin) where middleware.isEmpty:
-            begin(job, context)
-        case .task(let body):
-            job.runNow { context in try await middleware[...].run(context) { try await body(context) } }
-        case .work(let begin):
-            job.run(task: {
-                try await middleware[...].run(context) { try await InnerWork { begin($0, context) }.run() }
-            })
-        }
+        job.run(task: { try await middleware[...].run(context) { try await run(context) } })
     }
 }
 

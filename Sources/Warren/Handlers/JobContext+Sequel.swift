@@ -1,8 +1,8 @@
 import Foundation
 import WarrenAMQP
 
-/// What a handler has left to be sent if it succeeds.
-struct Sequel {
+/// What a handler has left to be sent if it succeeds. It is a class so that other jobs need no room for it.
+final class Sequel {
     var followUps: [(message: Message, layout: QueueLayout, when: StartTime)] = []
     var followUpBytes = 0
     var reply: Message?
@@ -81,15 +81,15 @@ extension JobContext {
 
     package var hasCaller: Bool { operation.replyAddress != nil }
 
-    private func changeSequel<Value>(_ change: (inout Sequel) throws(WarrenError) -> Value)
+    private func changeSequel<Value>(_ change: (Sequel) throws(WarrenError) -> Value)
         throws(WarrenError) -> Value
     {
         try operation.run.withLock { run in
             Result { () throws(WarrenError) in
                 guard run.duration == nil else { throw WarrenError(.cancelled, "the job has already ended") }
-                var sequel = run.sequel.take() ?? Sequel()
-                defer { run.sequel = sequel }
-                return try change(&sequel)
+                let sequel = run.sequel ?? Sequel()
+                run.sequel = sequel
+                return try change(sequel)
             }
         }.get()
     }

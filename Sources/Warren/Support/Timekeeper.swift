@@ -29,12 +29,17 @@ extension Timekeeper {
 }
 
 struct SystemTime: Timekeeper {
-    private static let origin = ContinuousClock.now
     /// A serial queue gets a thread even when blocked code has used up Dispatch's pool.
     private static let queue = DispatchQueue(label: "warren.timers")
 
     var date: Date { Date() }
-    var uptime: Duration { Self.origin.duration(to: .now) }
+
+    /// `ContinuousClock` takes several times as long to read.
+    var uptime: Duration {
+        var time = timespec()
+        clock_gettime(CLOCK_MONOTONIC, &time)
+        return Duration(time)
+    }
 
     func schedule(after delay: Duration, _ action: @escaping @Sendable () -> Void) -> Alarm {
         // Dispatch sources are thread-safe. This one keeps itself alive until it is cancelled.

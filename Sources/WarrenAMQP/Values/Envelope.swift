@@ -4,19 +4,14 @@ import Foundation
 package struct Envelope: Hashable, Sendable {
     package var body: Data
     package var contentType: String?
-    package var contentEncoding: String?
     package var headers: FieldTable = [:]
     package var deliveryMode: UInt8?
     package var priority: UInt8?
-    package var correlationID: String?
-    package var replyTo: String?
-    package var expiration: String?
     package var messageID: String?
     package var timestamp: UInt64?
     package var type: String?
-    package var userID: String?
-    package var appID: String?
-    package var clusterID: String?
+    /// The properties that most jobs lack take no room in those, and no time in each copy.
+    fileprivate var rare: [RareProperty: String] = [:]
 
     package static let persistent: UInt8 = 2
 
@@ -45,5 +40,51 @@ package struct Envelope: Hashable, Sendable {
             ?? overlong("content encoding", contentEncoding) ?? overlong("correlation id", correlationID)
             ?? overlong("reply address", replyTo) ?? overlong("expiration", expiration)
             ?? overlong("user id", userID) ?? overlong("app id", appID) ?? overlong("cluster id", clusterID)
+    }
+}
+
+extension Envelope {
+    fileprivate enum RareProperty {
+        case contentEncoding, correlationID, replyTo, expiration, userID, appID, clusterID
+    }
+
+    private subscript(property: RareProperty) -> String? {
+        get { rare.isEmpty ? nil : rare[property] }
+        set { if newValue != nil || !rare.isEmpty { rare[property] = newValue } }
+    }
+
+    package var contentEncoding: String? {
+        get { self[.contentEncoding] }
+        set { self[.contentEncoding] = newValue }
+    }
+
+    package var correlationID: String? {
+        get { self[.correlationID] }
+        set { self[.correlationID] = newValue }
+    }
+
+    package var replyTo: String? {
+        get { self[.replyTo] }
+        set { self[.replyTo] = newValue }
+    }
+
+    package var expiration: String? {
+        get { self[.expiration] }
+        set { self[.expiration] = newValue }
+    }
+
+    package var userID: String? {
+        get { self[.userID] }
+        set { self[.userID] = newValue }
+    }
+
+    package var appID: String? {
+        get { self[.appID] }
+        set { self[.appID] = newValue }
+    }
+
+    package var clusterID: String? {
+        get { self[.clusterID] }
+        set { self[.clusterID] = newValue }
     }
 }
