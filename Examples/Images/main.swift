@@ -12,7 +12,7 @@ let folder = URL(filePath: CommandLine.arguments.dropFirst().first ?? "miniature
 try FileManager.default.createDirectory(at: folder, withIntermediateDirectories: true)
 
 var settings = try WorkerSettings.fromEnvironment()
-settings.stopsWhenEmpty = true
+settings.runsUntilEmpty = true
 let worker = Worker(settings)
 let queue = worker.queue("miniatures") { $0.retry = RetryPolicy(attempts: 3, backoff: .milliseconds(200)) }
 queue.maxConcurrentOperationCount = 2

@@ -35,7 +35,7 @@ func deliver(_ webhook: Webhook, _ context: JobContext) async throws {
 /// Works until no job or retry is left, and tells what became of each attempt.
 func work() async throws {
     var settings = try WorkerSettings.fromEnvironment()
-    (settings.stopsWhenEmpty, settings.log) = (true, .text(level: .error))
+    (settings.runsUntilEmpty, settings.log) = (true, .text(level: .error))
     let worker = Worker(settings)
     let retry = RetryPolicy(attempts: 3, backoff: .milliseconds(200))
     worker.queue("webhooks").handle(Webhook.self, retry: retry, timeout: .seconds(10), deliver)

@@ -13,8 +13,8 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
         public static let invalidMessage = Code(description: "invalidMessage")
         /// The broker is out of reach or did not answer in time.
         public static let unavailable = Code(description: "unavailable")
-        /// The broker takes no messages, because it is short of memory or disk.
-        public static let brokerAlarm = Code(description: "brokerAlarm")
+        /// The broker takes no messages, because of an alarm over its memory or disk.
+        public static let blocked = Code(description: "blocked")
         /// The credentials, virtual host, permissions or certificates are wrong.
         public static let accessRefused = Code(description: "accessRefused")
         /// A queue or exchange does not exist, and was not to be declared.
@@ -33,12 +33,33 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
 
     /// The kind of error.
     public let code: Code
-    /// What happened, with no password in it.
-    public let description: String
+    /// After a publish or a call, whether the job may be in its queue all the same. If so, publishing it again
+    /// can make it run twice; use the same id, so that its handler can tell.
+    public internal(set) var mayHaveBeenStored = false
+    /// After a batch, how many of its jobs were confirmed.
+    public internal(set) var confirmedCount = 0
+    /// After a batch, the position of the first job that was not confirmed. Every job before it is stored.
+    public internal(set) var firstUnconfirmed = 0
 
-    package init(_ code: Code, _ description: String) {
+    /// The description without its words on whether a job was stored.
+    package let reason: String
+    private(set) var endedPublish = false
+
+    /// What happened, with no password in it.
+    public var description: String {
+        endedPublish ? "\(reason); the job \(mayHaveBeenStored ? "may have been" : "was not") stored" : reason
+    }
+
+    package init(_ code: Code, _ reason: String) {
         self.code = code
-        self.description = description
+        self.reason = reason
+    }
+
+    /// The error as the end of a publish that was not confirmed.
+    func endingPublish(mayHaveBeenStored: Bool = false) -> WarrenError {
+        var error = self
+        (error.endedPublish, error.mayHaveBeenStored) = (true, mayHaveBeenStored)
+        return error
     }
 
     package init(_ error: TransportError) {

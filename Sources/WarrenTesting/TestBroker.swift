@@ -94,7 +94,7 @@ public final class TestBroker: Sendable {
     }
 
     /// Waits until the running workers have settled every job that is ready.
-    public func settle() async throws {
+    public func waitUntilIdle() async throws {
         try await wait(for: "jobs to end; to move time while one runs, use clock.advance") {
             schedulers.withLock { $0 }.allSatisfy { $0.nextWake != nil }
                 && workers.withLock { $0 }.allSatisfy(\.isSteady) && transport.isIdle
@@ -106,11 +106,11 @@ public final class TestBroker: Sendable {
     public func advance(by duration: Duration) async throws {
         let end = clock.uptime + min(max(duration, .zero), .century)
         repeat {
-            try await settle()
+            try await waitUntilIdle()
             let times = [end, transport.nextExpiry] + schedulers.withLock { $0 }.map(\.nextWake)
             clock.advance(by: (times.compactMap { $0 }.min() ?? end) - clock.uptime)
         } while clock.uptime < end
-        try await settle()
+        try await waitUntilIdle()
     }
 
     /// Every message published to `queue`, in order: delayed, scheduled and follow-up jobs too, but no retries.

@@ -130,7 +130,7 @@ extension OnRabbitMQ {
             let rig = try Rig(limit: 2)
             let gate = makeGate()
             rig.queue.handle(Chore.self) { _, _ in try await gate.wait() }
-            rig.worker.queue(other) { $0.concurrency = 5 }.handle(Chore.self) { _, _ in try await gate.wait()
+            rig.worker.queue(other) { $0.limit = 5 }.handle(Chore.self) { _, _ in try await gate.wait()
             }
             try await rig.start()
             for name in [rig.name, other] {

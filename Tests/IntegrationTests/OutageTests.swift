@@ -145,16 +145,16 @@ extension OnRabbitMQ {
             try await rig.publish(0..<100)
             let publisher = try makePublisher { ($0.confirmTimeout, $0.log) = (.seconds(2), logs.log) }
             try await Rabbit.setAlarm(true)
-            let first = await #expect(throws: PublishError.self) {
+            let first = await #expect(throws: WarrenError.self) {
                 try await publisher.publish(Chore(id: 100), to: rig.name)
             }
             #expect(
-                first?.code == .brokerAlarm && first?.description.contains("memory") == true
+                first?.code == .blocked && first?.description.contains("memory") == true
                     && first?.mayHaveBeenStored == true)
-            let second = await #expect(throws: PublishError.self) {
+            let second = await #expect(throws: WarrenError.self) {
                 try await publisher.publish(Chore(id: 101), to: rig.name)
             }
-            #expect(second?.code == .brokerAlarm && second?.mayHaveBeenStored == false)
+            #expect(second?.code == .blocked && second?.mayHaveBeenStored == false)
             gate.open()
             try await Rabbit.expect(rig.name, unacked: 1)
             try await rig.logs.expect("in alarm")

@@ -52,7 +52,7 @@ extension OnRabbitMQ {
                 .declareQueue(
                     queue, arguments: ["x-max-length": .int(10), "x-overflow": .string("reject-publish")])
             ])
-            let error = await #expect(throws: PublishError.self) {
+            let error = await #expect(throws: WarrenError.self) {
                 try await makePublisher().publish(contentsOf: (0...).lazy.map { Chore(id: $0) }, to: queue)
             }
             #expect(error?.code == .refused && error?.confirmedCount == 10 && error?.firstUnconfirmed == 10)
@@ -67,7 +67,7 @@ extension OnRabbitMQ {
             ]
             for message in bad {
                 #expect(
-                    await #expect(throws: PublishError.self) {
+                    await #expect(throws: WarrenError.self) {
                         try await publisher.publish(message, to: queue)
                     }?.code == .invalidMessage)
             }
@@ -81,7 +81,7 @@ extension OnRabbitMQ {
                 Issue.record("the broker took it")
             } catch {
                 #expect(
-                    "\(error)".contains("larger than") && (error as? PublishError)?.mayHaveBeenStored == false
+                    "\(error)".contains("larger than") && (error as? WarrenError)?.mayHaveBeenStored == false
                 )
             }
             #expect(try await Rabbit.counts(queue).ready == 101)
@@ -104,18 +104,18 @@ extension OnRabbitMQ {
             try await publisher.publish(Chore(id: 0), to: queue)
             proxy.freeze()
             let cancelled = Task { try await patient.publish(Chore(id: 1), to: queue) }
-            let sent = await #expect(throws: PublishError.self) {
+            let sent = await #expect(throws: WarrenError.self) {
                 try await publisher.publish(Message(body: Data(count: 15 << 20)), to: queue)
             }
             #expect(sent?.code == .unavailable && sent?.mayHaveBeenStored == true)
             cancelled.cancel()
-            let withdrawn = await #expect(throws: PublishError.self) { try await cancelled.value }
+            let withdrawn = await #expect(throws: WarrenError.self) { try await cancelled.value }
             #expect(withdrawn?.code == .cancelled && withdrawn?.mayHaveBeenStored == true)
 
             proxy.refuseConnections(true)
             proxy.cut()
             let fresh = try makePublisher(url: proxy.url) { $0.confirmTimeout = .milliseconds(500) }
-            let unsent = await #expect(throws: PublishError.self) {
+            let unsent = await #expect(throws: WarrenError.self) {
                 try await fresh.publish(Chore(id: 2), to: queue)
             }
             #expect(unsent?.mayHaveBeenStored == false)

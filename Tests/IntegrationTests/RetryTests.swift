@@ -226,7 +226,7 @@ extension OnRabbitMQ {
             try await publisher.publish(Chore(id: 1), to: queue, when: .after(.seconds(365 * 86_400)))
             try await Rabbit.expect(top, ready: 1)
             try await Rabbit.expect(queue, ready: 1)
-            let error = await #expect(throws: PublishError.self) {
+            let error = await #expect(throws: WarrenError.self) {
                 try await publisher.publish(Chore(id: 2), to: queue, when: .at(.distantFuture))
             }
             #expect(error?.code == .invalidMessage)

@@ -36,7 +36,7 @@ extension OnRabbitMQ {
             let rig = try Rig { $0.queues.declares = false }
             rig.queue.handleMessages { _, _ in }
             #expect(await #expect(throws: WarrenError.self) { try await rig.worker.run() }?.code == .notFound)
-            let error = await #expect(throws: PublishError.self) {
+            let error = await #expect(throws: WarrenError.self) {
                 try await makePublisher { $0.declares = false }.publish(Chore(id: 0), to: rig.name)
             }
             #expect(error?.code == .notFound && error?.mayHaveBeenStored == false)
@@ -79,7 +79,7 @@ extension OnRabbitMQ {
             let rig = try Rig(url: url)
             rig.queue.handleMessages { _, _ in }
             let error = await #expect(throws: WarrenError.self) { try await rig.worker.run() }
-            let other = await #expect(throws: PublishError.self) {
+            let other = await #expect(throws: WarrenError.self) {
                 try await makePublisher(url: url).publish(Chore(id: 0), to: rig.name)
             }
             #expect(

@@ -84,7 +84,7 @@ struct HookTests {
             }
         ]
         let publisher = Publisher(settings)
-        let error = await #expect(throws: PublishError.self) {
+        let error = await #expect(throws: WarrenError.self) {
             try await Trace.$current.withValue("span") {
                 try await publisher.publish(contentsOf: (0..<1000).map(Charge.init), to: "q")
             }
@@ -111,7 +111,7 @@ struct HookTests {
                 Message(body: Data(), id: "42", headers: ["traceparent": HeaderValue(traceparent)]), in: "q")
             try await broker.advance(by: .seconds(60))
             try await DeadLetters(of: "q", broker.publisherSettings).replay()
-            try await broker.settle()
+            try await broker.waitUntilIdle()
         }
         #expect(seen.value == [traceparent, traceparent, traceparent])
         #expect(
@@ -126,7 +126,7 @@ struct HookTests {
         try await broker.running(worker) {
             let strangers = (0..<300).map { Message(body: Data(), name: "a\"\\\n\($0)") }
             try await Publisher(broker.publisherSettings).publish(contentsOf: strangers, to: "q")
-            try await broker.settle()
+            try await broker.waitUntilIdle()
             try await broker.run(Charge(cents: 1), in: "q")
         }
         let samples = try #require(worker.metrics.first { $0.name == "warren_jobs_total" }).samples
@@ -142,7 +142,7 @@ struct HookTests {
         worker.queue("q").handle(Charge.self) { [broker] _, _ in broker.clock.advance(by: .seconds(2)) }
         try await Publisher(broker.publisherSettings).publish(Charge(cents: 1), to: "q")
         broker.clock.advance(by: .seconds(7))
-        try await broker.running(worker) { try await broker.settle() }
+        try await broker.running(worker) { try await broker.waitUntilIdle() }
         let text = worker.metrics.prometheusText
         #expect(
             text.contains("warren_job_wait_seconds_sum{queue=\"q\"} 7\n")

@@ -88,6 +88,11 @@ struct PipelineTests {
             #expect(try await publisher.call(Halve(number: 8), in: "q") == 4)
             let failure = try await error(of: 3, after: .seconds(2))
             #expect(failure?.code == .jobFailed && failure?.description == "odd in attempt 2")
+            #expect(failure?.mayHaveBeenStored == true)
+            let unsent = await #expect(throws: WarrenError.self) {
+                try await publisher.call(Halve(number: 2), in: "")
+            }
+            #expect(unsent?.mayHaveBeenStored == false && unsent?.description.hasSuffix("not stored") == true)
             #expect(
                 try await error(of: 0, after: .zero)?.description == "the job was discarded: nothing to do")
             #expect(try await error(of: 2, in: "unserved", after: .seconds(30))?.code == .timedOut)
@@ -184,10 +189,10 @@ struct PipelineTests {
         for cents in 1...4 {
             try await publisher.publish(Charge(cents: cents), to: "q", priority: cents > 2 ? .high : .normal)
         }
-        worker.queue("q") { ($0.kind, $0.concurrency) = (kind, 1) }.handle(Charge.self) { charge, _ in
+        worker.queue("q") { ($0.kind, $0.limit) = (kind, 1) }.handle(Charge.self) { charge, _ in
             runs.append(charge.cents)
         }
-        try await broker.running(worker) { try await broker.settle() }
+        try await broker.running(worker) { try await broker.waitUntilIdle() }
         #expect(runs.value == order)
     }
 
@@ -250,7 +255,7 @@ struct PipelineTests {
                 worker.metrics["expired_jobs_total"] == 2
                     && worker.metrics["high_priority_deliveries_total"] == 1)
             try await DeadLetters(of: "q", broker.publisherSettings).replay(limit: 1)
-            try await broker.settle()
+            try await broker.waitUntilIdle()
             #expect(runs.value == [2, 2, 1])
         }
     }

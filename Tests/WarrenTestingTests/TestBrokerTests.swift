@@ -12,6 +12,17 @@ struct Charge: Job, Equatable {
 struct TestBrokerTests {
     let broker = TestBroker(now: Date(timeIntervalSince1970: 0))
 
+    @Test func aWorkerThatHasStoppedLetsGoOfItsQueues() async throws {
+        weak var queue: JobQueue?
+        do {
+            let worker = Worker(broker.workerSettings)
+            queue = worker.queue("q")
+            queue?.handle(Charge.self) { _, _ in }
+            try await broker.running(worker) { _ = try await broker.run(Charge(cents: 1), in: "q") }
+        }
+        try await eventually { queue == nil }
+    }
+
     @Test func runsOneJobAndGivesItsOutcome() async throws {
         let worker = Worker(broker.workerSettings)
         worker.queue("q").handle(Charge.self) { charge, _ in
@@ -53,7 +64,7 @@ struct TestBrokerTests {
             try await Publisher(broker.publisherSettings).publish(Charge(cents: 1), to: "q")
             try await eventually { hasBegun.value }
             broker.clock.advance(by: .seconds(1))
-            try await broker.settle()
+            try await broker.waitUntilIdle()
             #expect(broker.deadLetters(of: "q").map(\.error) == ["timed out after 1s"])
         }
     }
@@ -79,7 +90,7 @@ struct TestBrokerTests {
             #expect(try broker.published(Charge.self, to: "q") == [Charge(cents: 1)])
 
             try await DeadLetters(of: "q", broker.publisherSettings).replay()
-            try await broker.settle()
+            try await broker.waitUntilIdle()
             #expect(times.value.count == 5 && broker.deadLetters(of: "q").isEmpty)
         }
     }
@@ -125,7 +136,7 @@ struct TestBrokerTests {
     @Test func aGroupIsOneJobWithOneSlotAndOneAck() async throws {
         let worker = Worker(broker.workerSettings)
         let (gate, overlap) = (Gate(), Overlap())
-        worker.queue("q") { $0.concurrency = 1 }.handle(
+        worker.queue("q") { $0.limit = 1 }.handle(
             Charge.self,
             with: .operation { _, _ in
                 GroupOperation(
@@ -137,7 +148,7 @@ struct TestBrokerTests {
             try await eventually(is: 3) { overlap.now }
             #expect(worker.status.queues[0].running == 1 && worker.status.queues[0].acks == 0)
             gate.open()
-            try await broker.settle()
+            try await broker.waitUntilIdle()
             #expect(worker.status.queues[0].acks == 2 && overlap.total == 6 && overlap.peak == 3)
         }
     }

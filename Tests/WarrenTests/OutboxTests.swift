@@ -7,7 +7,7 @@ import WarrenAMQP
 
 struct OutboxTests {
     private var outbox = Outbox()
-    private let answers = Shared<[Int: [PublishError?]]>([:])
+    private let answers = Shared<[Int: [WarrenError?]]>([:])
     private var count = 0
 
     private mutating func add(to queue: String = "q", declares: Bool = false, size: Int = 1) {
@@ -25,7 +25,7 @@ struct OutboxTests {
         return outbox.takeSendable().map(\.token)
     }
 
-    private func error(_ token: Int) -> PublishError? { answers.value[token]?.first ?? nil }
+    private func error(_ token: Int) -> WarrenError? { answers.value[token]?.first ?? nil }
 
     @Test mutating func aRouteThatCannotBePreparedHoldsUpNoOtherAndKeepsItsOrder() throws {
         add(to: "down", declares: true)

@@ -54,7 +54,7 @@ public struct DeadLetters: Sendable {
             // A page that has begun is seen through, so that cancelling repeats nothing.
             let failure = await Task { await publish(letters, with: publisher.makeBatch()) }.value
             remove(failure?.firstUnconfirmed ?? letters.count)
-            if let failure { throw failure.cause }
+            if let failure { throw WarrenError(failure.code, failure.reason) }
         }
     }
 
@@ -66,7 +66,7 @@ public struct DeadLetters: Sendable {
         try await visit(filter, limit: limit) { letters, remove in remove(letters.count) }
     }
 
-    private func publish(_ letters: [DeadLetter], with batch: Batch) async -> PublishError? {
+    private func publish(_ letters: [DeadLetter], with batch: Batch) async -> WarrenError? {
         for letter in letters {
             var envelope = letter.message.envelope.copy(
                 id: letter.message.id ?? JobID.make(), record: JobRecord())

@@ -104,7 +104,7 @@ package final class Observer {
         try QueueLayout.validate(order.queue)
         // An order sent into an alarm would be carried out whenever that ends.
         if let alarm = try await probe() {
-            throw WarrenError(.brokerAlarm, "the broker is in alarm (\(alarm)) and passes on no orders")
+            throw WarrenError(.blocked, "the broker is in alarm (\(alarm)) and passes on no orders")
         }
         intercom.send(order, on: .orders)
         await clock.sleep(for: listeningSince + Self.rollCall - clock.uptime)

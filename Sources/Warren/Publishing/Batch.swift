@@ -8,7 +8,7 @@ package final class Batch: Sendable {
         /// The tokens of the unanswered publishes, by position. A token is 0 until it is known.
         var open: [Int: Int] = [:]
         var openBytes = 0
-        var failure: PublishError?
+        var failure: WarrenError?
 
         /// Waking the caller at half the window lets it add many jobs at a time.
         func isFull(share: Int = 1) -> Bool {
@@ -32,7 +32,7 @@ package final class Batch: Sendable {
     /// Sends a parcel once there is room. Returns `false`, without sending, if the batch has failed.
     package func add(
         _ parcel: Parcel, isolation: isolated (any Actor)? = #isolation,
-        completion: (@Sendable (PublishError?) -> Void)? = nil
+        completion: (@Sendable (WarrenError?) -> Void)? = nil
     ) async -> Bool {
         if state.read({ $0.isFull() }) { await state.wait { !$0.isFull(share: 2) || $0.failure != nil } }
         if Task.isCancelled { stop(Courier.cancelled) }
@@ -59,7 +59,7 @@ package final class Batch: Sendable {
 
     /// Takes no more jobs. Those added so far are still sent.
     package func stop(_ cause: WarrenError) {
-        state.update { Self.record(PublishError(cause), at: $0.added, in: &$0) }
+        state.update { Self.record(cause.endingPublish(), at: $0.added, in: &$0) }
     }
 
     /// Takes no more jobs and withdraws those not yet sent. A second call gives up on the rest too.
@@ -70,7 +70,7 @@ package final class Batch: Sendable {
     }
 
     /// Waits for every answer, and throws if any job was not confirmed.
-    package func finish() async throws(PublishError) {
+    package func finish() async throws(WarrenError) {
         // After a publish has failed, sending those behind it would only widen the gap.
         await state.wait { $0.open.isEmpty || ($0.failure?.firstUnconfirmed ?? .max) < $0.added }
         withdraw(includingSent: false)
@@ -89,7 +89,7 @@ package final class Batch: Sendable {
     }
 
     /// The first cause is kept, since later ones tend to follow from it.
-    private static func record(_ error: PublishError, at position: Int, in state: inout State) {
+    private static func record(_ error: WarrenError, at position: Int, in state: inout State) {
         var failure = state.failure ?? error
         failure.firstUnconfirmed = min(position, state.failure?.firstUnconfirmed ?? position)
         failure.mayHaveBeenStored = failure.mayHaveBeenStored || error.mayHaveBeenStored

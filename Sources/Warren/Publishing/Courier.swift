@@ -4,7 +4,7 @@ import WarrenAMQP
 ///
 /// A broker in alarm stops reading from any connection that publishes, so none shares one with acks.
 final class Courier: Sendable {
-    private struct State {
+    struct State {
         var outbox = Outbox()
         var task: Task<Void, Never>?
         var isClosed = false
@@ -20,12 +20,11 @@ final class Courier: Sendable {
     }
 
     let monitor: Monitor
-
-    private let broker: Broker
-    private let name: String
-    private let log: Log
-    private let replies: ReplyQueue?
-    private let state: Watched<State>
+    let broker: Broker
+    let name: String
+    let log: Log
+    let replies: ReplyQueue?
+    let state: Watched<State>
 
     /// With `replies`, each connection listens on that queue before it publishes.
     init(broker: Broker, name: String, log: Log, monitor: Monitor, replies: ReplyQueue? = nil) {
@@ -56,8 +55,8 @@ final class Courier: Sendable {
     }
 
     /// Returns once the broker has confirmed the publish.
-    func send(_ parcel: Parcel, timeout: Duration) async throws(PublishError) {
-        guard !Task.isCancelled else { throw PublishError(Self.cancelled) }
+    func send(_ parcel: Parcel, timeout: Duration) async throws(WarrenError) {
+        guard !Task.isCancelled else { throw Self.cancelled.endingPublish() }
         let answer = Answer(clock: broker.clock)
         let token = submit(parcel, timeout: timeout, completion: answer.give)
         try await answer.wait { withdraw(includingSent: true) { $0 == token } }
@@ -92,7 +91,7 @@ final class Courier: Sendable {
 
     /// Every change goes through here: it then sends what can be sent, and answers what has ended.
     @discardableResult
-    private func update<Value>(_ change: (inout State) -> Value) -> Value {
+    func update<Value>(_ change: (inout State) -> Value) -> Value {
         let (value, endings) = state.update { state in
             let value = change(&state)
             // What is written in an alarm would be stored long after its deadline, so it is kept back.
@@ -126,7 +125,7 @@ final class Courier: Sendable {
         update { state in
             let cause =
                 state.brokerAlarm.map {
-                    WarrenError(.brokerAlarm, "the broker is in alarm (\($0)) and takes no jobs")
+                    WarrenError(.blocked, "the broker is in alarm (\($0)) and takes no jobs")
                 }
                 ?? WarrenError(
                     .unavailable, "no confirmation in time" + (state.outage.map { ": \($0)" } ?? ""))
@@ -136,146 +135,23 @@ final class Courier: Sendable {
             if let next = state.outbox.earliestDeadline { scheduleSweep(at: next, &state) }
         }
     }
-
-    // MARK: The connection
-
-    private func stayConnected() async {
-        var backoff = Backoff()
-        while await state.wait(until: { $0.outbox.hasWaiting || self.replies?.hasCalls == true }),
-            !Task.isCancelled
-        {
-            let start = broker.clock.uptime
-            let error = await connectAndPublish()
-            guard !Task.isCancelled else { return }
-            let isNews = update { state in
-                if !error.isTransient {
-                    state.outbox.fail(WarrenError(error), includingSent: true) { _, _, _ in true }
-                }
-                defer { state.outage = error }
-                return state.outage != error && state.outbox.hasWaiting
-            }
-            if isNews { log(.warning, "Cannot publish for now; trying again", ["error": error.description]) }
-            backoff.reset(ifItLasted: broker.clock.uptime - start)
-            await broker.clock.sleep(for: backoff.next())
-        }
-    }
-
-    /// Returns why the connection ended.
-    private func connectAndPublish() async -> TransportError {
-        update { ($0.connectionLoss, $0.brokerAlarm) = (nil, nil) }
-        let connection: any Connection
-        do {
-            connection = try await broker.transport.connect(name: name) { self.handle($0) }
-        } catch {
-            return error
-        }
-        update { state in
-            monitor.emit(Event(state.hasConnected ? .reconnected : .connected))
-            (state.connection, state.outage, state.hasConnected) = (connection, nil, true)
-        }
-        var failure = TransportError.closed
-        do {
-            try await replies?.listen(on: connection)
-            while await alarmHasPassed() { try await publish(on: connection) }
-        } catch {
-            failure = error
-        }
-        let loss = state.read { $0.connectionLoss }
-        await connection.close(timeout: .seconds(1))
-        return loss ?? failure
-    }
-
-    /// Keeps one channel supplied with prepared routes until it closes.
-    private func publish(on connection: any Connection) async throws(TransportError) {
-        update { $0.isChannelLost = false }
-        let channel = try await connection.openChannel { self.handle($0) }
-        try await channel.request(.selectConfirms)
-        update { if !$0.isChannelLost { $0.channel = channel } }
-
-        while await state.wait(until: {
-            $0.isChannelLost || $0.brokerAlarm != nil || $0.outbox.routeToPrepare != nil
-        }),
-            await alarmHasPassed(), !state.read({ $0.isChannelLost })
-        {
-            if let route = state.read({ $0.outbox.routeToPrepare }) { await prepare(route, on: connection) }
-        }
-    }
-
-    private func prepare(_ route: Route, on connection: any Connection) async {
-        do {
-            try await Declarer.on(connection, log: log) { declarer throws(TransportError) in
-                try await declarer.prepare(toPublish: route)
-            }
-            update { state in
-                state.outage = nil
-                state.outbox.prepared(route)
-            }
-        } catch  where error.isTransient {
-            update { state in
-                state.outage = error
-                state.outbox.park(route)
-            }
-            _ = broker.clock.schedule(after: .milliseconds(250)) { self.update { $0.outbox.unpark() } }
-        } catch {
-            update {
-                $0.outbox.fail(WarrenError(error), includingSent: false) { _, other, _ in other == route }
-            }
-        }
-    }
-
-    /// Waits out any alarm, and returns whether there is still a connection to use.
-    private func alarmHasPassed() async -> Bool {
-        if let alarm = state.read({ $0.brokerAlarm }) {
-            log(
-                .warning, "The broker is in alarm, and takes no jobs until it has more memory or disk",
-                ["alarm": alarm])
-            await state.wait { $0.brokerAlarm == nil || $0.connectionLoss != nil }
-            if state.read({ $0.brokerAlarm == nil }) { log(.info, "The broker's alarm has passed") }
-        }
-        return !Task.isCancelled && state.read { $0.connectionLoss == nil }
-    }
-
-    private func handle(_ event: ConnectionEvent) {
-        monitor.emit(event, wasBlocked: state.read { $0.brokerAlarm != nil })
-        update { state in
-            switch event {
-            case .blocked(let reason): state.brokerAlarm = reason
-            case .unblocked: state.brokerAlarm = nil
-            case .closed(let error): (state.connection, state.connectionLoss) = (nil, error)
-            }
-        }
-    }
-
-    private func handle(_ event: ChannelEvent) {
-        update { state in
-            switch event {
-            case .receipts(let receipts):
-                state.outbox.received(receipts)
-            case .closed(let error):
-                (state.channel, state.isChannelLost) = (nil, true)
-                state.outbox.channelClosed(error)
-            case .deliveries, .consumerCancelled:
-                break
-            }
-        }
-    }
 }
 
 extension Courier {
     /// Carries the end of one publish to the task that waits for it.
     struct Answer: Sendable {
-        private let result: Watched<Result<Void, PublishError>?>
+        private let result: Watched<Result<Void, WarrenError>?>
 
         init(clock: any Timekeeper) {
             result = Watched(nil, clock: clock)
         }
 
-        @Sendable func give(_ error: PublishError?) {
+        @Sendable func give(_ error: WarrenError?) {
             result.update { $0 = error.map(Result.failure) ?? .success(()) }
         }
 
         /// If the task is cancelled, `withdraw` must bring the answer about, which says what may have been stored.
-        func wait(onCancel withdraw: () -> Void) async throws(PublishError) {
+        func wait(onCancel withdraw: () -> Void) async throws(WarrenError) {
             if await !result.wait(until: { $0 != nil }) {
                 withdraw()
                 _ = await Task { await result.wait { $0 != nil } }.value

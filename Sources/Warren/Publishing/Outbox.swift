@@ -3,13 +3,13 @@ import WarrenAMQP
 /// The publishes that are not yet confirmed: which to send next, which to send again, and which have failed.
 /// It does no I/O.
 struct Outbox {
-    typealias Completion = @Sendable (PublishError?) -> Void
+    typealias Completion = @Sendable (WarrenError?) -> Void
 
     /// A completion that is due, to be called outside the lock.
     struct Ending {
         let completion: Completion
         let queue: String
-        let error: PublishError?
+        let error: WarrenError?
     }
 
     private final class Entry {
@@ -193,7 +193,7 @@ struct Outbox {
 
     private mutating func end(_ entry: Entry, _ cause: WarrenError?) {
         guard let completion = entry.completion.take() else { return }
-        let error = cause.map { PublishError($0, mayHaveBeenStored: entry.mayBeStored) }
+        let error = cause.map { $0.endingPublish(mayHaveBeenStored: entry.mayBeStored) }
         endings.append(Ending(completion: completion, queue: entry.route.layout.name, error: error))
     }
 }

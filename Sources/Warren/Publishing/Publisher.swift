@@ -34,37 +34,34 @@ public final class Publisher: Sendable {
         _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
         priority: JobPriority = .normal,
         expiresAt: Date? = nil
-    ) async throws(PublishError) -> String {
-        let message: Message
-        do { message = try Message(job, id: id, priority: priority, expiresAt: expiresAt) } catch {
-            throw PublishError(error)
-        }
-        return try await publish(message, to: queue, when: when)
+    ) async throws(WarrenError) -> String {
+        try await publish(
+            Self.encode(job, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when)
     }
 
     /// Publishes a message, and returns its id.
     @discardableResult
     public func publish(
         _ message: Message, to queue: String, when: StartTime = .now
-    ) async throws(PublishError) -> String {
+    ) async throws(WarrenError) -> String {
         try await send(message, to: queue, when: when, by: courier, timeout: settings.confirmTimeout)
     }
 
-    /// Publishes jobs in order, reading ahead only a little, on the caller's actor. It stops at the first failure, which says how
-    /// far it got.
+    /// Publishes jobs in order, reading ahead only a little, on the caller's actor. It stops at the first
+    /// failure, which says how far it got.
     public func publish(
         contentsOf jobs: some Sequence<some Job>, to queue: String, when: StartTime = .now,
         isolation: isolated (any Actor)? = #isolation
-    ) async throws(PublishError) {
+    ) async throws(WarrenError) {
         try await publish(jobs, to: queue, when: when) { job throws(WarrenError) in try Message(job) }
     }
 
-    /// Publishes messages in order, reading ahead only a little, on the caller's actor. It stops at the first failure, which says
-    /// how far it got.
+    /// Publishes messages in order, reading ahead only a little, on the caller's actor. It stops at the first
+    /// failure, which says how far it got.
     public func publish(
         contentsOf messages: some Sequence<Message>, to queue: String, when: StartTime = .now,
         isolation: isolated (any Actor)? = #isolation
-    ) async throws(PublishError) {
+    ) async throws(WarrenError) {
         try await publish(messages, to: queue, when: when) { $0 }
     }
 
@@ -99,9 +96,20 @@ public final class Publisher: Sendable {
         return try Parcel(message, to: layout, when: when, at: settings.broker.clock.date)
     }
 
+    static func encode(_ job: some Job, id: String?, priority: JobPriority, expiresAt: Date?)
+        throws(WarrenError)
+        -> Message
+    {
+        do {
+            return try Message(job, id: id, priority: priority, expiresAt: expiresAt)
+        } catch {
+            throw error.endingPublish()
+        }
+    }
+
     /// Sends one message through the middleware, and returns its id.
     func send(_ message: Message, to queue: String, when: StartTime, by courier: Courier, timeout: Duration)
-        async throws(PublishError) -> String
+        async throws(WarrenError) -> String
     {
         var message = message
         var id = message.id ?? JobID.make()
@@ -114,8 +122,8 @@ public final class Publisher: Sendable {
                 isStored = true
             }
         } catch {
-            throw error as? PublishError
-                ?? PublishError(WarrenError(middleware: error), mayHaveBeenStored: isStored)
+            let error = WarrenError(middleware: error)
+            throw error.endedPublish ? error : error.endingPublish(mayHaveBeenStored: isStored)
         }
         return id
     }
@@ -124,7 +132,7 @@ public final class Publisher: Sendable {
         _ items: some Sequence<Item>, to queue: String, when: StartTime,
         isolation: isolated (any Actor)? = #isolation,
         message: (Item) throws(WarrenError) -> Message
-    ) async throws(PublishError) {
+    ) async throws(WarrenError) {
         let batch = makeBatch()
         await withDiscardingTaskGroup { group in
             // Naming it keeps the closure on the caller's actor, to which a lazy sequence's closure can belong.
@@ -162,11 +170,11 @@ public final class Publisher: Sendable {
                     let isAdded = await batch.add(
                         try parcel(message, to: queue, when: when), completion: answer.give)
                     hasPlace.update { $0 = true }
-                    guard isAdded else { throw PublishError(Courier.cancelled) }
+                    guard isAdded else { throw Courier.cancelled.endingPublish() }
                     try await answer.wait { batch.withdraw(includingSent: true) }
                 }
             } catch {
-                batch.stop((error as? PublishError)?.cause ?? WarrenError(middleware: error))
+                batch.stop(WarrenError(middleware: error))
             }
             hasPlace.update { $0 = true }
         }

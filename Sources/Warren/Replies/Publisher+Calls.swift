@@ -4,24 +4,23 @@ import WarrenAMQP
 extension Publisher {
     /// Publishes a job, and returns its handler's value.
     ///
-    /// It throws a `PublishError` if the job is not known to be stored. Otherwise it throws a ``WarrenError``:
-    /// `jobFailed` with the job's last error, once its retries are used up, or `timedOut`. Neither the timeout
-    /// nor cancelling the task stops the job.
+    /// It throws as a publish does, or `jobFailed` with the job's last error once its retries are used up, or
+    /// `timedOut`. Neither the timeout nor cancelling the task stops the job.
     public func call<Payload: JobWithReply>(
         _ job: Payload, in queue: String, id: String? = nil, when: StartTime = .now,
         priority: JobPriority = .normal, expiresAt: Date? = nil, timeout: Duration = .seconds(30)
     )
-        async throws -> Payload.Reply
+        async throws(WarrenError) -> Payload.Reply
     {
-        let message = try Message(job, id: id, priority: priority, expiresAt: expiresAt)
+        let message = try Self.encode(job, id: id, priority: priority, expiresAt: expiresAt)
         let reply = try await call(message, in: queue, when: when, timeout: timeout)
         guard !reply.body.isEmpty else {
-            throw WarrenError(.invalidMessage, "the job succeeded, but its handler returned no value")
+            throw .ofStoredJob(.invalidMessage, "the job succeeded, but its handler returned no value")
         }
         do {
             return try JobCoding.decode(Payload.Reply.self, from: reply.body, called: "reply")
         } catch {
-            throw WarrenError(.invalidMessage, error.description)
+            throw .ofStoredJob(.invalidMessage, error.description)
         }
     }
 
@@ -30,7 +29,7 @@ extension Publisher {
     public func call(
         _ message: Message, in queue: String, when: StartTime = .now, timeout: Duration = .seconds(30)
     )
-        async throws -> Message
+        async throws(WarrenError) -> Message
     {
         let clock = settings.broker.clock
         let deadline = clock.uptime + min(max(timeout, .zero), .century)
@@ -53,15 +52,23 @@ extension Publisher {
         await answer.wait { $0 != nil }
         switch answer.read({ $0 }) {
         case nil:
-            throw WarrenError(.cancelled, "the call was cancelled; the job is stored, and may still run")
+            throw .ofStoredJob(.cancelled, "the call was cancelled; the job is stored, and may still run")
         case .failure(let error):
             if error.code == .timedOut { monitor.emit(Event(.callTimedOut, queue: queue)) }
-            throw error
+            throw .ofStoredJob(error.code, error.reason)
         case .success(let reply):
             let error = reply.headers[JobRecord.errorHeader]?.string
             monitor.emit(Event(.replyReceived, queue: queue, reason: error))
-            if let error { throw WarrenError(.jobFailed, error) }
+            if let error { throw .ofStoredJob(.jobFailed, error) }
             return Message(reply)
         }
+    }
+}
+
+extension WarrenError {
+    fileprivate static func ofStoredJob(_ code: Code, _ reason: String) -> WarrenError {
+        var error = WarrenError(code, reason)
+        error.mayHaveBeenStored = true
+        return error
     }
 }

@@ -109,7 +109,7 @@ final class RecurringJob: Sendable {
             if error.code != .cancelled {
                 log(
                     .error, "Cannot publish the scheduled job; trying again",
-                    ["error": error.cause.description])
+                    ["error": error.reason])
             }
             fired = slots.prefix(error.firstUnconfirmed)
         }

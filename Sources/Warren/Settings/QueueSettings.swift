@@ -2,8 +2,6 @@ import WarrenAMQP
 
 /// How a worker declares a queue and runs its jobs.
 public struct QueueSettings: Sendable {
-    /// The first value of the queue's `maxConcurrentOperationCount`. With -1, it is one job a processor.
-    public var concurrency = -1
     /// The kind of queue to declare. One that exists is used as it is.
     public var kind = QueueKind.quorum
     /// Whether to declare what is missing. Without it, the queue must exist when the worker starts.
@@ -15,12 +13,15 @@ public struct QueueSettings: Sendable {
     /// How long one run may take before it is cancelled, unless its handler has a timeout of its own.
     public var timeout: Duration?
 
+    /// The first value of the queue's `maxConcurrentOperationCount`, which `--concurrency` sets.
+    package var limit = -1
+
     /// Creates the default settings.
     public init() {}
 
     init(from source: SettingSource) throws(WarrenError) {
         if let value = source["concurrency"] {
-            concurrency = try value.integer(in: 1...JobQueue.largestLimit)
+            limit = try value.integer(in: 1...JobQueue.largestLimit)
         }
         if let value = source["queue-kind"] { kind = try QueueKind(value) }
         if let value = source["no-declare"] { declares = try !value.boolean() }

@@ -17,7 +17,7 @@ public struct WorkerSettings: Sendable {
     /// How long the broker may be out of reach before `run()` throws. With `nil` the worker keeps trying.
     public var giveUpAfter: Duration?
     /// Whether to stop once nothing is ready, nothing runs here, and this worker's retries have come due.
-    public var stopsWhenEmpty = false
+    public var runsUntilEmpty = false
     /// How many stuck jobs a queue may have before the worker is unhealthy. With `nil`, half of its limit.
     public var maxStuckJobs: Int?
     /// Whether the worker reports to `warren status`, `top` and `dashboard`, over one more connection.
@@ -46,7 +46,7 @@ public struct WorkerSettings: Sendable {
         queues = try QueueSettings(from: source)
         if let value = source["grace"] { grace = try value.duration() }
         if let value = source["give-up-after"] { giveUpAfter = try value.duration() }
-        if let value = source["until-empty"] { stopsWhenEmpty = try value.boolean() }
+        if let value = source["until-empty"] { runsUntilEmpty = try value.boolean() }
         if let value = source["worker-id"] { id = value.text }
         if let value = source["no-fleet"] { joinsFleet = try !value.boolean() }
         if let value = source["no-remote-control"] { allowsRemoteControl = try !value.boolean() }

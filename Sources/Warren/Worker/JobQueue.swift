@@ -16,8 +16,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         self.consumer = consumer
         super.init()
         name = consumer.layout.name
-        consumer.attach(self)
-        maxConcurrentOperationCount = consumer.settings.concurrency
+        maxConcurrentOperationCount = consumer.settings.limit
     }
 
     /// The most jobs that run at once, which is also the broker's prefetch limit. Set it at any time.

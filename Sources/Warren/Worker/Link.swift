@@ -98,7 +98,7 @@ final class Link: Sendable {
                 }
             }
             group.addTask { await self.trials.run(on: connection, releasing: hold) }
-            if settings.stopsWhenEmpty {
+            if settings.runsUntilEmpty {
                 group.addTask {
                     if await EmptinessWatch(consumers: self.consumers, clock: self.clock).wait(on: connection)
                     {

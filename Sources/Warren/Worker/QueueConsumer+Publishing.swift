@@ -23,7 +23,7 @@ extension QueueConsumer {
             return .succeed
         } catch {
             if error.code == .cancelled { return .requeue }
-            return job.disposition(after: .failed("cannot publish a follow-up: \(error.cause)", nil))
+            return job.disposition(after: .failed("cannot publish a follow-up: \(error.reason)", nil))
         }
     }
 
@@ -59,7 +59,7 @@ extension QueueConsumer {
 
     /// Keeps trying until the copy is confirmed, and returns `false` if the task is cancelled first.
     func store(_ copy: Parcel, of job: JobOperation) async -> Bool {
-        if worker.stopsWhenEmpty, copy.route.delayLevel != nil {
+        if worker.runsUntilEmpty, copy.route.delayLevel != nil {
             state.update { $0.awaitedRetries.ids.insert(job.id) }
         }
         var backoff = Backoff()
@@ -71,7 +71,7 @@ extension QueueConsumer {
                 if error.code == .cancelled { return false }
                 job.log(
                     .error, "Cannot store the job's copy, so it keeps its slot; trying again",
-                    ["to": copy.route.queue, "error": error.cause.description])
+                    ["to": copy.route.queue, "error": error.reason])
             }
         } while await clock.sleep(for: backoff.next() + .seconds(1))
         return false
@@ -94,7 +94,7 @@ extension QueueConsumer {
             job.emit(.replySent)
         } catch {
             job.log(
-                .warning, "Cannot send the job's reply", ["to": address, "error": error.cause.description])
+                .warning, "Cannot send the job's reply", ["to": address, "error": error.reason])
         }
     }
 }

@@ -27,7 +27,7 @@ extension QueueConsumer {
         guard disposition != .requeue else { return job.channel.requeue(job.delivery.tag) }
         job.channel.ack(job.delivery.tag)
         state.hasUnflushedAcks = true
-        if worker.stopsWhenEmpty, let delay = disposition.delay {
+        if worker.runsUntilEmpty, let delay = disposition.delay {
             state.awaitedRetries.lastDue = max(state.awaitedRetries.lastDue, clock.uptime + delay)
         }
     }

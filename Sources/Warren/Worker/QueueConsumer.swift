@@ -6,7 +6,8 @@ import WarrenAMQP
 final class QueueConsumer: Sendable {
     struct State {
         var slots = Slots<JobOperation>()
-        weak var queue: JobQueue?
+        /// Set only while the worker runs, since it closes a cycle. A weak reference slows every use of the queue.
+        var queue: JobQueue?
         var channel: (any Channel)?
         /// Why the last channel closed, until another is opened.
         var channelLoss: TransportError?
@@ -49,7 +50,7 @@ final class QueueConsumer: Sendable {
         self.summons = summons
     }
 
-    func attach(_ queue: JobQueue) {
+    func attach(_ queue: JobQueue?) {
         state.update { $0.queue = queue }
     }
 
@@ -70,7 +71,7 @@ final class QueueConsumer: Sendable {
             for job in jobs {
                 admit(&state.slots, job)
                 job.emit(.jobReceived)
-                if worker.stopsWhenEmpty { state.awaitedRetries.ids.remove(job.id) }
+                if worker.runsUntilEmpty { state.awaitedRetries.ids.remove(job.id) }
             }
             return state.slots.startsJobs ? state.queue : nil
         }

@@ -83,7 +83,10 @@ public final class Worker: Sendable {
     public func run(stopOnSignals: Bool = false) async throws(WarrenError) {
         let consumers = try begin()
         let signals = stopOnSignals ? try StopSignals { self.escalateStop() } : nil
+        let queues = state.read { $0.queues }
+        for queue in queues { queue.consumer.attach(queue) }
         defer {
+            for queue in queues { queue.consumer.attach(nil) }
             signals?.cancel()
             courier.monitor.end()
         }

@@ -91,14 +91,14 @@ extension Command {
         do { lastID = try await send(in: batch) } catch is InputFile.Interruption {} catch {
             failure = Failure(error)
         }
-        var unconfirmed: PublishError?
+        var unconfirmed: WarrenError?
         do { try await batch.finish() } catch { unconfirmed = error }
         signals.cancel()
         progress?.clear()
         await publisher.close()
 
         let count = batch.confirmedCount
-        if let message = unconfirmed?.cause.description ?? failure?.message {
+        if let message = unconfirmed?.reason ?? failure?.message {
             throw Failure(
                 status: failure?.status ?? 1, message: message, notes: [Self.account(count, unconfirmed)])
         }
@@ -119,7 +119,7 @@ extension Command {
             await publisher.close()
         } catch {
             await publisher.close()
-            throw (error as? WarrenError)?.code == .jobFailed
+            throw error.code == .jobFailed
                 ? Failure.failed("the job failed: \(error)") : error
         }
     }
@@ -187,7 +187,7 @@ extension Command {
         return "Confirmed \(count)\(share) \(stopwatch.summary(of: count))"
     }
 
-    private static func account(_ count: Int, _ error: PublishError?) -> String {
+    private static func account(_ count: Int, _ error: WarrenError?) -> String {
         var text = "\(count.counting("job")) \(count == 1 ? "was" : "were") confirmed."
         if let error, error.firstUnconfirmed < count {
             text += " The first that was not is number \(error.firstUnconfirmed + 1)."

@@ -57,7 +57,7 @@ extension Command {
         let worker = Worker(settings)
         let queue = worker.queue(arguments.queue)
         let outage = ProgramOutage(
-            program: program, queue: queue, log: settings.log, worker: settings.stopsWhenEmpty ? worker : nil)
+            program: program, queue: queue, log: settings.log, worker: settings.runsUntilEmpty ? worker : nil)
         queue.handleMessages(
             with: .blocking { message, context in
                 var run: ProgramRun
@@ -81,7 +81,7 @@ extension Command {
                 "succeeded": "\(totals.succeeded)", "retried": "\(totals.retried)", "dead": "\(totals.dead)",
                 "requeued": "\(totals.requeued)",
             ])
-        guard settings.stopsWhenEmpty else { return }
+        guard settings.runsUntilEmpty else { return }
         if let reason = outage.reason { throw Failure.failed(reason) }
         if totals.dead > 0 {
             throw Failure.failed(

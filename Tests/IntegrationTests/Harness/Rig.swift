@@ -51,7 +51,7 @@ final class Rig: Sendable {
     ) throws {
         var settings = WorkerSettings(broker: try Broker(url: url))
         settings.log = logs.log
-        (settings.queues.concurrency, settings.queues.kind) = (limit, kind)
+        (settings.queues.limit, settings.queues.kind) = (limit, kind)
         settings.queues.retry = RetryPolicy(
             attempts: attempts, backoff: .milliseconds(100), maxBackoff: .milliseconds(100))
         configure(&settings)
