@@ -66,9 +66,9 @@ final class Link: Sendable {
         any Connection, TransportError
     > {
         do {
-            let connection = try await settings.broker.transport.connect(name: "warren worker \(settings.id)")
-            {
-                self.monitor.emit($0, wasBlocked: false)
+            let name = "warren worker \(settings.id)"
+            let connection = try await settings.broker.transport.connect(name: name) { [monitor] in
+                monitor.emit($0, wasBlocked: false)
                 if case .closed(let error) = $0 { loss.update { $0 = error } }
             }
             self.connection.withLock { $0 = connection }
