@@ -12,7 +12,7 @@ final class ConnectionLoop {
     private var channels: [UInt16: ChannelSession] = [:]
     private var channelsByHandle: [ObjectIdentifier: ChannelSession] = [:]
     private var lastChannelNumber: UInt16 = 0
-    private var messagesThisRound = 0
+    private var thisRound = (arrivals: 0, commands: 0, hasPublished: false)
     private var alarm: String?
     private var closeDeadline: ContinuousClock.Instant?
     private var closeCompletions: [Command.Completion] = []
@@ -52,9 +52,19 @@ final class ConnectionLoop {
 
     /// After a round with many messages, more are on their way. Waiting a moment for them saves a wake-up and
     /// a frame for every few jobs, here and in the broker.
+    ///
+    /// The wait goes on, for up to about 2 ms, only while publishes or the acks of this round's jobs keep coming.
+    /// A slow job ends it.
     private func letWorkGather() {
-        if messagesThisRound >= 8, writer.isEmpty { usleep(250) }
-        messagesThisRound = 0
+        defer { thisRound = (0, 0, false) }
+        guard thisRound.arrivals + thisRound.commands >= 8, writer.isEmpty else { return }
+        var gathered: Int?
+        for _ in 0..<12 {
+            usleep(100)
+            let count = mailbox.count
+            if count == gathered || (count >= thisRound.arrivals && !thisRound.hasPublished) { return }
+            gathered = count
+        }
     }
 
     /// Returns whether the socket has input.
@@ -107,7 +117,7 @@ final class ConnectionLoop {
     // MARK: Commands
 
     private func perform(_ command: Command) {
-        messagesThisRound += 1
+        thisRound.commands += 1
         do throws(TransportError) {
             switch command {
             case .ack(let channel, let tag):
@@ -115,6 +125,7 @@ final class ConnectionLoop {
             case .requeue(let channel, let tag):
                 try session(of: channel).requeue(tag)
             case .publish(let channel, let publications):
+                thisRound.hasPublished = true
                 try session(of: channel).publish(publications)
             case .request(let channel, let request, let completion):
                 try session(of: channel).send(request, deadline: now + timeout, completion: completion)
@@ -169,7 +180,7 @@ final class ConnectionLoop {
     // MARK: Frames
 
     private func handle(_ frame: amqp_frame_t) throws(TransportError) {
-        if frame.frame_type == AMQP_FRAME_HEADER { messagesThisRound += 1 }
+        if frame.frame_type == AMQP_FRAME_HEADER { thisRound.arrivals += 1 }
         if let channel = channels[frame.channel] {
             try channel.handle(frame)
             if channel.isClosed {

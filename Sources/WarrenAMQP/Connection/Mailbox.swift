@@ -60,6 +60,8 @@ final class Mailbox: Sendable {
         }
     }
 
+    var count: Int { state.withLock { $0.commands.count } }
+
     func take() -> [Command] {
         state.withLock { state in
             state.isAsleep = false
