@@ -25,6 +25,10 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
         public static let cancelled = Code(description: "cancelled")
         /// The job of a call became a dead letter, or was discarded. The description is its error.
         public static let jobFailed = Code(description: "jobFailed")
+        /// The job of a call succeeded, but its value is missing, too large or of another type.
+        public static let invalidReply = Code(description: "invalidReply")
+        /// Publish middleware threw an error of its own, or did not call `next`.
+        public static let middlewareFailed = Code(description: "middlewareFailed")
         /// No reply came in time. The job is stored, and may have run or may yet.
         public static let timedOut = Code(description: "timedOut")
         /// The worker stopped while jobs that ignored cancellation still ran.
@@ -35,7 +39,7 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
     public let code: Code
     /// After a publish or a call, whether the job may be in its queue all the same. If so, publishing it again
     /// can make it run twice; use the same id, so that its handler can tell.
-    public internal(set) var mayHaveBeenStored = false
+    public internal(set) var mayHaveBeenStored: Bool
     /// After a batch, how many of its jobs were confirmed.
     public internal(set) var confirmedCount = 0
     /// After a batch, the position of the first job that was not confirmed. Every job before it is stored.
@@ -43,16 +47,17 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
 
     /// The description without its words on whether a job was stored.
     package let reason: String
-    private(set) var endedPublish = false
+    private var endedPublish = false
 
     /// What happened, with no password in it.
     public var description: String {
         endedPublish ? "\(reason); the job \(mayHaveBeenStored ? "may have been" : "was not") stored" : reason
     }
 
-    package init(_ code: Code, _ reason: String) {
+    package init(_ code: Code, _ reason: String, mayHaveBeenStored: Bool = false) {
         self.code = code
         self.reason = reason
+        self.mayHaveBeenStored = mayHaveBeenStored
     }
 
     /// The error as the end of a publish that was not confirmed.

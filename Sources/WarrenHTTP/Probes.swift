@@ -27,10 +27,13 @@ extension Worker {
 
 extension Scheduler {
     /// Runs the scheduler as `run(stopOnSignals:)` does, and meanwhile serves `/metrics`, `/healthz` and `/readyz`.
-    /// With no address it serves nothing.
-    public func run(stopOnSignals: Bool = false, http address: HTTPAddress?) async throws(WarrenError) {
+    /// With no address it serves nothing. `moreMetrics` are added to the scheduler's.
+    public func run(
+        stopOnSignals: Bool = false, http address: HTTPAddress?,
+        moreMetrics: @escaping @Sendable () -> [Metric] = { [] }
+    ) async throws(WarrenError) {
         let probes = Probes(
-            metrics: { self.metrics }, whyUnhealthy: { nil },
+            metrics: { self.metrics + moreMetrics() }, whyUnhealthy: { nil },
             whyNotReady: { self.isReady ? nil : "neither leading nor standing by" })
         try await probes.serve(at: address, log: settings.log) { () async throws(WarrenError) in
             try await run(stopOnSignals: stopOnSignals)

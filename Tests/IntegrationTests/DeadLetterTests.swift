@@ -30,6 +30,18 @@ extension OnRabbitMQ {
             #expect(try await letters.count() == 3)
         }
 
+        @Test func aReplayThatIsNotConfirmedSaysThatItsJobMayBeStored() async throws {
+            try await bury(1)
+            var settings = try publisherSettings()
+            settings.confirmTimeout = .seconds(5)
+            try await Rabbit.setAlarm(true)
+            let error = await #expect(throws: WarrenError.self) {
+                try await DeadLetters(of: queue, settings).replay()
+            }
+            #expect(error?.code == .blocked && error?.mayHaveBeenStored == true)
+            try await Rabbit.expect(dead, ready: 1)
+        }
+
         @Test func listShowsTheFirstHundredAndFilters() async throws {
             try await bury(150)
             let table = try await Child.run([warren, "dead", "list", queue])

@@ -85,7 +85,7 @@ extension OnRabbitMQ {
             try await makePublisher().publish(Chore(id: 9), to: queue, when: .after(.seconds(3600)))
             let status = try await fleetStatus(queue, queue + "-typo")
             #expect(
-                status.queues.all.map(\.state.string) == ["no worker", "missing"]
+                status.queues.all.map(\.state.string) == ["no_worker", "missing"]
                     && status.delayed.int ?? 0 > 0 && status.delayed.int ?? 0 <= before + 1)
             #expect(
                 try await Child.run([warren, "status", queue]).output.hasPrefix(
@@ -169,7 +169,7 @@ extension OnRabbitMQ {
             _ = try await Child.run([warren, "declare", queue])
             let user = try await Rabbit.addUser(password: "p", permissions: "^test-.*")
             let rig = try Rig(queue, url: "amqp://\(user):p@127.0.0.1:\(Rabbit.port)") {
-                $0.queues.declares = false
+                $0.queueDefaults.declares = false
             }
             rig.queue.handle(Chore.self) { _, _ in }
             try await rig.start()

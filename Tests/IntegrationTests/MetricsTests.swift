@@ -88,7 +88,7 @@ extension OnRabbitMQ {
         @Test func stuckJobsFailTheHealthCheck() async throws {
             let (rig, gate) = (
                 try Rig(limit: 1) {
-                    ($0.stuckAfter, $0.queues.timeout) = (.milliseconds(10), .milliseconds(10))
+                    ($0.stuckAfter, $0.queueDefaults.timeout) = (.milliseconds(10), .milliseconds(10))
                 }, makeGate()
             )
             rig.queue.handle(Chore.self) { _, _ in await gate.waitIgnoringCancellation() }

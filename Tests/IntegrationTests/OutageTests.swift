@@ -194,7 +194,7 @@ extension OnRabbitMQ {
 
         @Test func longJobsWorkWhereTheBrokerAllowsAndAreWarnedOfWhereNot() async throws {
             try await shortenConsumerTimeout()
-            let rig = try Rig { $0.queues.timeout = .seconds(6 * 3600) }
+            let rig = try Rig { $0.queueDefaults.timeout = .seconds(6 * 3600) }
             rig.queue.handle(Chore.self) { _, _ in try await Task.sleep(for: .seconds(2)) }
             try await rig.start()
             guard try await Rabbit.isVersion4 else {

@@ -88,7 +88,7 @@ extension OnRabbitMQ {
         }
 
         @Test func aJobExpiresWhileItWaitsForItsRetry() async throws {
-            let rig = try Rig(attempts: 5) { $0.queues.retry.backoff = .seconds(3600) }
+            let rig = try Rig(attempts: 5) { $0.queueDefaults.retry.backoff = .seconds(3600) }
             rig.queue.handleMessages { _, _ in throw Oops("down") }
             try await rig.start()
             try await Child.run([warren, "publish", rig.name, "--expire-after", "3s", "--body", "1"])

@@ -130,6 +130,13 @@ extension OnRabbitMQ {
             try await eventually { !isRunning(child) }
         }
 
+        @Test func aProgramThatAnswersSIGTERMWithStatus0HasNotSucceeded() async throws {
+            try await publish()
+            _ = try work(
+                ["--timeout", "1s", "--attempts", "1"], script: "trap 'exit 0' TERM; sleep 600 & wait")
+            #expect(try await deadLetter().error == "timed out after 1s: the program exited with status 0")
+        }
+
         @Test func programsDoNotOutliveAWorkerThatIsKilled() async throws {
             try await publish(2)
             let worker = try work(

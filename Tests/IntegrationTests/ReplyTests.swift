@@ -102,9 +102,8 @@ extension OnRabbitMQ {
             #expect(
                 bad.status == 1 && bad.output == ""
                     && bad.errors.contains("the job failed: the program exited with status 3: why"))
-            #expect(
-                try await call("--body", "big", "--wait").errors.contains(
-                    "done, but its reply is larger than 16 MiB"))
+            let big = try await call("--body", "big", "--wait").errors
+            #expect(big.contains("done, but its reply is larger than 16 MiB") && !big.contains("failed"))
             #expect(try await call("--wait", input: "1 2").status == 2)
             let late = try await call("--body", "x", "--wait", "--wait-timeout", "2s", in: Rabbit.queue())
             #expect(late.status == 1 && late.errors.contains("no reply"))

@@ -22,7 +22,7 @@ extension OnRabbitMQ {
         }
 
         @Test func aWaitingRetryTakesNoSlot() async throws {
-            let rig = try Rig(limit: 1) { $0.queues.retry = RetryPolicy(backoff: .seconds(3600)) }
+            let rig = try Rig(limit: 1) { $0.queueDefaults.retry = RetryPolicy(backoff: .seconds(3600)) }
             rig.queue.handle(Chore.self) { chore, _ in if chore.id == 0 { throw Oops() } }
             try await rig.start()
             try await rig.publish(0..<2)
@@ -181,7 +181,7 @@ extension OnRabbitMQ {
 
         @Test func aTimeoutCancelsAndOneThatIgnoresItIsStuck() async throws {
             let rig = try Rig(limit: 3) {
-                ($0.stuckAfter, $0.queues.timeout) = (.milliseconds(100), .seconds(3600))
+                ($0.stuckAfter, $0.queueDefaults.timeout) = (.milliseconds(100), .seconds(3600))
             }
             let gate = makeGate()
             rig.queue.handle(Chore.self, timeout: .milliseconds(100)) { chore, _ in

@@ -9,7 +9,7 @@ extension OnRabbitMQ {
         @Test func aQueueCanBeBoundToAnExchange() async throws {
             let exchange = "events-\(UUID().uuidString)"
             let rig = try Rig {
-                $0.queues.bindings = [
+                $0.queueDefaults.bindings = [
                     QueueBinding(exchange: exchange, key: "user.*"), QueueBinding(exchange: "amq.fanout"),
                 ]
             }
@@ -33,7 +33,7 @@ extension OnRabbitMQ {
         }
 
         @Test func withDeclaringOffNothingIsCreated() async throws {
-            let rig = try Rig { $0.queues.declares = false }
+            let rig = try Rig { $0.queueDefaults.declares = false }
             rig.queue.handleMessages { _, _ in }
             #expect(await #expect(throws: WarrenError.self) { try await rig.worker.run() }?.code == .notFound)
             let error = await #expect(throws: WarrenError.self) {
@@ -65,7 +65,7 @@ extension OnRabbitMQ {
                     user, configure: "^$", write: "^(warren\\..*|amq\\.default)$", read: "^\(own)$")
             }
             let url = "amqp://\(user):p@127.0.0.1:\(Rabbit.port)"
-            let rig = try Rig(queue, attempts: 2, url: url) { $0.queues.declares = declares }
+            let rig = try Rig(queue, attempts: 2, url: url) { $0.queueDefaults.declares = declares }
             rig.queue.handle(Chore.self) { _, _ in throw Oops() }
             try await rig.start()
             try await makePublisher(url: url) { $0.declares = declares }.publish(

@@ -96,6 +96,43 @@ struct HookTests {
         #expect(broker.published(to: "q").allSatisfy { $0.headers["via"] == "q span" })
     }
 
+    @Test func publishMiddlewareCannotHideWhetherAJobWasStored() async throws {
+        func error(to queue: String = "q", _ middleware: @escaping PublishMiddleware) async -> WarrenError? {
+            var settings = broker.publisherSettings
+            settings.middleware = [middleware]
+            return await #expect(throws: WarrenError.self) {
+                try await Publisher(settings).publish(Charge(cents: 1), to: queue)
+            }
+        }
+        let skipped = await error { _, _, _ in }
+        #expect(skipped?.code == .middlewareFailed && skipped?.mayHaveBeenStored == false)
+        let swallowed = await error(to: "") { message, _, next in try? await next(message) }
+        #expect(swallowed?.code == .invalidSetting && swallowed?.mayHaveBeenStored == false)
+        let audited = await error { [audit = Publisher(broker.publisherSettings)] message, _, next in
+            try await next(message)
+            try await audit.publish(message, to: "")
+        }
+        #expect(audited?.mayHaveBeenStored == true && broker.published(to: "q").count == 1)
+    }
+
+    @MainActor @Test func aWalkThroughDeadLettersCanChangeLocalsAndStop() async throws {
+        let worker = Worker(broker.workerSettings)
+        worker.queue("q").handle(Charge.self) { _, _ in throw JobError.fail("no") }
+        try await broker.running(worker) {
+            for cents in 1...3 { try await broker.run(Charge(cents: cents), in: "q") }
+        }
+        let letters = DeadLetters(of: "q", broker.publisherSettings)
+        var seen = 0
+        await #expect(throws: Oops.self) {
+            try await letters.forEach(limit: 10) { _ in
+                MainActor.assertIsolated()
+                seen += 1
+                if seen == 2 { throw Oops() }
+            }
+        }
+        #expect(try await letters.count() == 3 && seen == 2)
+    }
+
     @Test func aTraceparentSurvivesRetryAndReplayAndIsInTheJobsLog() async throws {
         let traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
         let (seen, logged) = (Shared<[String?]>([]), Shared<[[String]]>([]))

@@ -114,7 +114,37 @@ struct PipelineTests {
             let error = await #expect(throws: WarrenError.self) {
                 try await publisher.call(Halve(number: 8), in: "mute")
             }
-            #expect(error?.description.contains("returned no value") == true)
+            #expect(error?.code == .invalidReply && error?.description.contains("returned no value") == true)
+        }
+    }
+
+    @Test func aCallerWithNoCorrelationIDKnowsAPipelinesReplyByItsJobsID() async throws {
+        let (worker, replies) = (Worker(broker.workerSettings), Shared<[String?]>([]))
+        worker.queue("first").handleMessages { message, context in
+            var next = message
+            next.id = nil
+            try context.publish(next, to: "last")
+        }
+        worker.queue("last").handleMessages { _, _ in }
+        worker.queue("caller").handleMessages { reply, _ in replies.append(reply.correlationID) }
+        var message = Message(body: Data(), id: "42")
+        message.replyTo = "caller"
+        try await broker.running(worker) {
+            try await broker.run(message, in: "first")
+            try await eventually(is: ["42"]) { replies.value }
+        }
+    }
+
+    @Test func aCallsTimeoutCountsFromWhenItsJobIsReady() async throws {
+        let (worker, publisher) = (Worker(broker.workerSettings), Publisher(broker.publisherSettings))
+        worker.queue("q").handle(Halve.self) { job, _ in job.number / 2 }
+        try await broker.running(worker) {
+            let call = Task {
+                try await publisher.call(Halve(number: 8), in: "q", when: .after(.seconds(60)))
+            }
+            try await eventually { publisher.metrics["confirms_total"] == 1 }
+            try await broker.advance(by: .seconds(61))
+            #expect(try await call.value == 4)
         }
     }
 

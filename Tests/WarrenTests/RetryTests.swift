@@ -9,8 +9,7 @@ struct DispositionTests {
     private func disposition(
         _ error: (any Error)?, attempt: Int = 1, cancelled: Bool = false, timeout: Duration? = nil
     ) -> Disposition {
-        let outcome = Outcome(
-            error.map(Result.failure) ?? .success(()), wasCancelled: cancelled, timeoutPassed: timeout)
+        let outcome = Outcome(failure: error, wasCancelled: cancelled, timeoutPassed: timeout)
         return Disposition(outcome, attempt: attempt, policy: RetryPolicy(attempts: 3, backoff: .seconds(1)))
         { 0 }
     }

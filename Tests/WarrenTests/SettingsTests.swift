@@ -14,8 +14,8 @@ struct SettingsTests {
         let settings = try WorkerSettings(
             from: SettingSource(flags: ["grace": "2s"], environment: environment))
         #expect(
-            settings.grace == .seconds(2) && settings.queues.retry.attempts == 4
-                && settings.queues.timeout == nil)
+            settings.grace == .seconds(2) && settings.queueDefaults.retry.attempts == 4
+                && settings.queueDefaults.timeout == nil)
         var text = ""
         dump(settings, to: &text)
         #expect(text.contains("amqp://u@a:5672") && !text.contains("secret"))
@@ -62,12 +62,20 @@ struct SettingsTests {
         }
     }
 
-    @Test(arguments: ["", "amq.gen", "warren.due", "a\nb", String(repeating: "q", count: 201), "no-handler"])
+    @Test(arguments: [
+        "", "amq.gen", "warren.due", "q.suspect", "a\nb", String(repeating: "q", count: 201), "no-handler",
+    ])
     func aWorkerThatCannotWorkSaysSoBeforeItConnects(name: String) async throws {
         let worker = Worker(WorkerSettings(broker: try Broker(url: "localhost")))
         let queue = worker.queue(name)
         if name != "no-handler" { queue.handleMessages { _, _ in } }
+        let hasEnded = Shared(false)
+        Task { [events = worker.events()] in
+            for await _ in events {}
+            hasEnded.update { $0 = true }
+        }
         #expect(await #expect(throws: WarrenError.self) { try await worker.run() }?.code == .invalidSetting)
+        try await eventually { hasEnded.value }
     }
 }
 

@@ -73,6 +73,13 @@ struct LogTests {
         #expect(text.hasSuffix(#"warning a\nb\u{1b}[2J queue=q id="x\" y=\u009b\u202e""#))
     }
 
+    @Test func jsonRepeatsNoName() throws {
+        let record = Log.Record(
+            date: Date(), level: .info, message: "a", fields: [("message", "b"), ("id", "1"), ("id", "2")])
+        let object = try JSONDecoder().decode([String: String].self, from: Data(record.json.utf8))
+        #expect(["message", "message_", "id", "id_"].map { object[$0] } == ["a", "b", "1", "2"])
+    }
+
     @Test func jsonReadsBack() throws {
         let value = "\"\\\n\0é🐇"
         let object = try JSONDecoder().decode(

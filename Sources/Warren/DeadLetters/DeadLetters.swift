@@ -6,7 +6,7 @@ public struct DeadLetters: Sendable {
     private let layout: QueueLayout
     private let settings: PublisherSettings
 
-    /// Names the dead letters of the job queue `queue`. A replay publishes with `settings`.
+    /// Names the dead letters of the job queue `queue`. A replay publishes with `settings`, less its middleware.
     public init(of queue: String, _ settings: PublisherSettings) {
         layout = QueueLayout(name: queue, kind: settings.queueKind, declares: settings.declares)
         self.settings = settings
@@ -17,23 +17,27 @@ public struct DeadLetters: Sendable {
         -> [DeadLetter]
     {
         var letters: [DeadLetter] = []
-        try await read(matching: filter, limit: limit) { letters.append($0) }
+        try await visit(filter, limit: limit) { page, _ in letters += page }
         return letters
     }
 
-    /// Calls `body` with each letter, and leaves them where they are.
+    /// Calls `body` with each letter until it throws, and leaves them where they are.
     public func forEach(
         matching filter: DeadLetterFilter = .init(), limit: Int = .max,
-        _ body: @Sendable (DeadLetter) async -> Void
-    ) async throws(WarrenError) {
-        try await visit(filter, limit: limit) { letters, _ in for letter in letters { await body(letter) } }
-    }
-
-    /// The same, for a closure that changes what it captures.
-    package func read(matching filter: DeadLetterFilter = .init(), limit: Int, _ body: (DeadLetter) -> Void)
-        async throws(WarrenError)
-    {
-        try await visit(filter, limit: limit) { letters, _ in letters.forEach(body) }
+        isolation: isolated (any Actor)? = #isolation, _ body: (DeadLetter) async throws -> Void
+    ) async throws {
+        let reader = try await openReader()
+        do {
+            var count = 0
+            while let matches = try await reader.nextMatches(of: filter, atMost: limit - count) {
+                for (_, letter) in matches { try await body(letter) }
+                count += matches.count
+            }
+        } catch {
+            try? await reader.close()
+            throw error
+        }
+        try await reader.close()
     }
 
     /// Counts the letters.
@@ -54,7 +58,9 @@ public struct DeadLetters: Sendable {
             // A page that has begun is seen through, so that cancelling repeats nothing.
             let failure = await Task { await publish(letters, with: publisher.makeBatch()) }.value
             remove(failure?.firstUnconfirmed ?? letters.count)
-            if let failure { throw WarrenError(failure.code, failure.reason) }
+            if let failure {
+                throw WarrenError(failure.code, failure.reason, mayHaveBeenStored: failure.mayHaveBeenStored)
+            }
         }
     }
 
@@ -89,11 +95,7 @@ public struct DeadLetters: Sendable {
     ) async throws(WarrenError) -> Int {
         try await withReader { reader throws(WarrenError) in
             var count = 0
-            while count < limit,
-                let page = try await reader.nextPage(atMost: filter == .init() ? limit - count : .max)
-            {
-                let matches = page.map { ($0, DeadLetter($0.envelope)) }.filter { filter.matches($1) }.prefix(
-                    limit - count)
+            while let matches = try await reader.nextMatches(of: filter, atMost: limit - count) {
                 try await body(matches.map(\.1)) { reader.remove(matches.prefix($0).map(\.0)) }
                 count += matches.count
             }
@@ -104,8 +106,7 @@ public struct DeadLetters: Sendable {
     private func withReader(_ body: (QueueReader) async throws(WarrenError) -> Int) async throws(WarrenError)
         -> Int
     {
-        try QueueLayout.validate(layout.name)
-        let reader = try await QueueReader(queue: layout.dead, broker: settings.broker, log: settings.log)
+        let reader = try await openReader()
         let count: Int
         do {
             count = try await body(reader)
@@ -113,9 +114,27 @@ public struct DeadLetters: Sendable {
             try? await reader.close()
             guard reader.removed > 0 else { throw error }
             throw WarrenError(
-                error.code, "\(error), after \(reader.removed.counting("dead letter")); the rest remain")
+                error.code, "\(error), after \(reader.removed.counting("dead letter")); the rest remain",
+                mayHaveBeenStored: error.mayHaveBeenStored)
         }
         try await reader.close()
         return count
+    }
+
+    private func openReader() async throws(WarrenError) -> sending QueueReader {
+        try QueueLayout.validate(layout.name)
+        return try await QueueReader(queue: layout.dead, broker: settings.broker, log: settings.log)
+    }
+}
+
+extension QueueReader {
+    /// The matching letters of the next page, or `nil` at the end or the limit.
+    fileprivate func nextMatches(of filter: DeadLetterFilter, atMost limit: Int) async throws(WarrenError)
+        -> [(Delivery, DeadLetter)]?
+    {
+        guard limit > 0, let page = try await nextPage(atMost: filter == .init() ? limit : .max) else {
+            return nil
+        }
+        return Array(page.map { ($0, DeadLetter($0.envelope)) }.filter { filter.matches($1) }.prefix(limit))
     }
 }

@@ -1,12 +1,12 @@
 extension FleetStatus {
-    /// What `warren status --json` prints, and with the history, what the dashboard's page reads.
+    /// What `warren status --json` prints, and with the history and any outage, what the dashboard's page reads.
     package var json: JSON {
         JSON([
-            "time": .string(date.rfc3339), "outage": outage.map(JSON.string), "alarm": alarm.map(JSON.string),
+            "time": .string(date.rfc3339), "alarm": alarm.map(JSON.string),
             "delayed": .int(delayed), "queues": .array(queues.map(\.json)),
             "workers": .array(workers.map(\.json)),
             "jobs": .array(jobs.map(\.json)),
-        ])
+        ]).merging(outage.map { JSON(["outage": .string($0)]) } ?? .null)
     }
 }
 
@@ -31,7 +31,7 @@ extension FleetStatus.Queue {
         return JSON([
             "name": .string(name), "state": .string(state.rawValue),
             "needs_attention": .bool(state.needsAttention),
-            "ready": ready.map(JSON.int), "dead": dead.map(JSON.int), "workers": .int(work.workers),
+            "ready": ready.map(JSON.int), "dead_letters": dead.map(JSON.int), "workers": .int(work.workers),
             "drain_seconds": drain.map(JSON.rounded),
         ]).merging(work.json).merging(points.isEmpty ? .null : JSON(["history": .array(points)]))
     }

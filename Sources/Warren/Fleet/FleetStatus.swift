@@ -34,7 +34,9 @@ package struct FleetStatus: Sendable {
     package enum State: String, Sendable {
         case flowing, busy, idle, paused, stopping, unknown, unreported
         case failing, stuck, stalled, missing, lost
-        case noWorker = "no worker"
+        case noWorker = "no_worker"
+
+        package var label: String { rawValue.replacing("_", with: " ") }
 
         package var needsAttention: Bool {
             [.failing, .stuck, .stalled, .missing, .lost, .noWorker].contains(self)

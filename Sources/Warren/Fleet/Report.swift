@@ -1,6 +1,7 @@
 import Foundation
 
-/// What a worker says of itself, about once a second. Later versions may add members, and remove none.
+/// What a worker says of itself, about once a second. Later versions remove no member, and add only optionals:
+/// decoding requires any other, whatever its default.
 struct Report: Codable, Equatable, Sendable {
     struct Queue: Codable, Equatable, Sendable {
         var name: String
@@ -61,31 +62,5 @@ struct Report: Codable, Equatable, Sendable {
                 && (try? QueueLayout.validate(queue.name)) != nil
         }
         return isSound && Set(report.queues.map(\.name)).count == report.queues.count ? report : nil
-    }
-}
-
-/// A change to a queue's setting in all its workers, or in those with one id.
-package struct Order: Codable, Equatable, Sendable {
-    var id = JobID.make()
-    package let queue: String
-    package let worker: String?
-    package let limit: Int?
-    package let isPaused: Bool?
-
-    package static let limits = 1...JobQueue.largestLimit
-
-    package init(queue: String, worker: String?, limit: Int? = nil, isPaused: Bool? = nil) {
-        (self.queue, self.worker, self.limit, self.isPaused) = (queue, worker, limit, isPaused)
-    }
-
-    static func decode(_ body: Data) -> Order? {
-        guard let order = try? JSONDecoder().decode(Order.self, from: body), order.id.utf8.count <= 64 else {
-            return nil
-        }
-        return order.limit.map(limits.contains) ?? (order.isPaused != nil) ? order : nil
-    }
-
-    func concerns(_ report: Report) -> Bool {
-        (worker == nil || worker == report.id) && report.queues.contains { $0.name == queue }
     }
 }

@@ -40,6 +40,11 @@ extension JobContext {
         {
             message.envelope.headers["traceparent"] = parent
         }
+        let handsCallerOn =
+            hasCaller && message.replyTo == operation.replyAddress
+            && message.correlationID == operation.delivery.envelope.correlationID
+        // A caller that sent no correlation id knows its reply by the first job's id.
+        if handsCallerOn, message.correlationID == nil { message.correlationID = id }
         return try changeSequel { sequel throws(WarrenError) in
             let size = sequel.followUpBytes + message.body.count + message.envelope.headers.encodedSize
             guard sequel.followUps.count < Sequel.most.followUps, size <= Sequel.most.bytes else {
@@ -51,11 +56,7 @@ extension JobContext {
             message.id = id
             _ = try Parcel(message, to: layout, when: when, at: now)
             sequel.followUps.append((message, layout, when))
-            if message.replyTo == operation.replyAddress,
-                message.correlationID == operation.delivery.envelope.correlationID
-            {
-                sequel.handsCallerOn = true
-            }
+            if handsCallerOn { sequel.handsCallerOn = true }
             sequel.followUpBytes = size
             return id
         }

@@ -5,7 +5,7 @@ public struct Event: Sendable {
         enum Name {
             case jobReceived, jobStarted, jobStuck, jobSettled
             case jobExpired, followUpPublished, replySent, replyReceived, callTimedOut, jobScheduled,
-                slotsSkipped
+                scheduleSkipped
             case publishStarted, publishConfirmed, publishFailed
             case connected, reconnected, disconnected, blocked, unblocked
         }
@@ -33,7 +33,7 @@ public struct Event: Sendable {
         /// The broker confirmed the job of a schedule's slot.
         public static let jobScheduled = Kind(name: .jobScheduled)
         /// A schedule left out slots that were too old to catch up on.
-        public static let slotsSkipped = Kind(name: .slotsSkipped)
+        public static let scheduleSkipped = Kind(name: .scheduleSkipped)
         /// A publish began. For a worker, that is a retry or another copy.
         public static let publishStarted = Kind(name: .publishStarted)
         /// The broker confirmed a publish.
@@ -87,25 +87,4 @@ public struct Event: Sendable {
         self.queue = queue
         self.reason = reason
     }
-}
-
-/// What became of one delivery of a job.
-public struct JobOutcome: Hashable, Sendable, CustomStringConvertible {
-    let index: Int
-
-    /// Its handler returned.
-    public static let succeeded = JobOutcome(index: 0)
-    /// It failed or snoozed, and will run again after a delay.
-    public static let retried = JobOutcome(index: 1)
-    /// It became a dead letter.
-    public static let dead = JobOutcome(index: 2)
-    /// Its handler dropped it on purpose.
-    public static let discarded = JobOutcome(index: 3)
-    /// It went back to the broker without using an attempt.
-    public static let requeued = JobOutcome(index: 4)
-
-    static let all = [succeeded, retried, dead, discarded, requeued]
-
-    /// The outcome's name, as in the label of `warren_jobs_total`.
-    public var description: String { ["succeeded", "retried", "dead", "discarded", "requeued"][index] }
 }

@@ -7,7 +7,7 @@ extension Log {
         return Log(level: level) { writeLine($0.text(inColor: inColor)) }
     }
 
-    /// Writes one JSON object a line to standard error.
+    /// Writes one JSON object a line to standard error. A field whose name is taken gets a `_` after it.
     public static func json(level: Level = .info) -> Log {
         Log(level: level) { writeLine($0.json) }
     }
@@ -52,6 +52,12 @@ extension Log.Record {
 
     var json: String {
         let members = [("time", date.rfc3339), ("level", level.description), ("message", message)] + fields
-        return JSON.object(members.map { ($0.0, .string($0.1)) }).text
+        var names: Set<String> = []
+        func unique(_ name: String) -> String {
+            var name = name
+            while !names.insert(name).inserted { name += "_" }
+            return name
+        }
+        return JSON.object(members.map { (unique($0.0), .string($0.1)) }).text
     }
 }

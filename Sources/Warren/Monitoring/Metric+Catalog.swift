@@ -20,7 +20,7 @@ extension Metric {
                 in: queues),
             Metric(
                 "warren_schedule_skips_total", "Times that slots were too old to catch up on.",
-                counting: .slotsSkipped, in: queues),
+                counting: .scheduleSkipped, in: queues),
             Metric(
                 "warren_schedules_led", .gauge, "Schedules that this process fires now.",
                 queues.map { (["queue": $0.name], led[$0.name] ?? 0) }),

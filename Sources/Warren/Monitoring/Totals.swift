@@ -76,7 +76,7 @@ struct Totals {
         case .publishConfirmed: queues[index(of: event)].confirms += 1
         case .publishFailed: queues[index(of: event)].publishFailures += 1
         case .jobExpired, .followUpPublished, .replySent, .replyReceived, .callTimedOut, .jobScheduled,
-            .slotsSkipped:
+            .scheduleSkipped:
             queues[index(of: event)].rarities[event.kind, default: 0] += 1
         case .reconnected: reconnects += 1
         case .blocked: blockedConnections += 1

@@ -111,21 +111,9 @@ public final class Publisher: Sendable {
     func send(_ message: Message, to queue: String, when: StartTime, by courier: Courier, timeout: Duration)
         async throws(WarrenError) -> String
     {
-        var message = message
-        var id = message.id ?? JobID.make()
-        message.id = id
-        var isStored = false
-        do {
-            try await settings.middleware[...].run(message, to: queue) { message in
-                id = message.id ?? id
-                try await courier.send(parcel(message, to: queue, when: when), timeout: timeout)
-                isStored = true
-            }
-        } catch {
-            let error = WarrenError(middleware: error)
-            throw error.endedPublish ? error : error.endingPublish(mayHaveBeenStored: isStored)
+        try await settings.middleware.run(message, to: queue) { message throws(WarrenError) in
+            try await courier.send(parcel(message, to: queue, when: when), timeout: timeout)
         }
-        return id
     }
 
     private func publish<Item>(
@@ -162,10 +150,8 @@ public final class Publisher: Sendable {
     ) async {
         let hasPlace = Watched(false, clock: settings.broker.clock)
         group.addTask { [self] in
-            var message = message
-            message.id = message.id ?? JobID.make()
-            do {
-                try await settings.middleware[...].run(message, to: queue) { message in
+            do throws(WarrenError) {
+                _ = try await settings.middleware.run(message, to: queue) { message throws(WarrenError) in
                     let answer = Courier.Answer(clock: settings.broker.clock)
                     let isAdded = await batch.add(
                         try parcel(message, to: queue, when: when), completion: answer.give)
@@ -174,16 +160,10 @@ public final class Publisher: Sendable {
                     try await answer.wait { batch.withdraw(includingSent: true) }
                 }
             } catch {
-                batch.stop(WarrenError(middleware: error))
+                batch.stop(error)
             }
             hasPlace.update { $0 = true }
         }
         if await !hasPlace.wait(until: { $0 }) { batch.stop(Courier.cancelled) }
-    }
-}
-
-extension WarrenError {
-    fileprivate init(middleware error: any Error) {
-        self = error as? WarrenError ?? WarrenError(.refused, "a middleware threw: \(error)")
     }
 }

@@ -5,11 +5,17 @@ import WarrenAMQP
 extension Envelope {
     /// The most that RabbitMQ 4 takes unless it is set otherwise.
     package static let largestReply = 16 << 20
+    private static let successHeader = "warren-succeeded"
+
+    /// Whether the job succeeded, though its reply has an error in place of the value.
+    var tellsOfSuccess: Bool { headers[Self.successHeader] == .bool(true) }
 
     static func reply(_ value: Message?) -> Envelope {
         var reply = value?.envelope ?? Envelope()
         guard reply.body.count <= largestReply else {
-            return .reply(error: "its work was done, but its reply is larger than 16 MiB")
+            reply = .reply(error: "the job was done, but its reply is larger than 16 MiB")
+            reply.headers[successHeader] = .bool(true)
+            return reply
         }
         reply.deliveryMode = persistent
         return reply

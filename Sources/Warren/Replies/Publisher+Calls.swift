@@ -5,7 +5,7 @@ extension Publisher {
     /// Publishes a job, and returns its handler's value.
     ///
     /// It throws as a publish does, or `jobFailed` with the job's last error once its retries are used up, or
-    /// `timedOut`. Neither the timeout nor cancelling the task stops the job.
+    /// `timedOut`. The timeout counts from when the job is ready. Neither it nor cancelling the task stops the job.
     public func call<Payload: JobWithReply>(
         _ job: Payload, in queue: String, id: String? = nil, when: StartTime = .now,
         priority: JobPriority = .normal, expiresAt: Date? = nil, timeout: Duration = .seconds(30)
@@ -15,28 +15,30 @@ extension Publisher {
         let message = try Self.encode(job, id: id, priority: priority, expiresAt: expiresAt)
         let reply = try await call(message, in: queue, when: when, timeout: timeout)
         guard !reply.body.isEmpty else {
-            throw .ofStoredJob(.invalidMessage, "the job succeeded, but its handler returned no value")
+            throw .ofStoredJob(.invalidReply, "the job succeeded, but its handler returned no value")
         }
         do {
             return try JobCoding.decode(Payload.Reply.self, from: reply.body, called: "reply")
         } catch {
-            throw .ofStoredJob(.invalidMessage, error.description)
+            throw .ofStoredJob(.invalidReply, error.description)
         }
     }
 
     /// Publishes a message with a `replyTo` and a `correlationID` of this publisher's, and returns the reply.
-    /// It throws as the call of a job does. `timeout` counts from now, through any delay.
+    /// In all else it is like the call of a job.
     public func call(
         _ message: Message, in queue: String, when: StartTime = .now, timeout: Duration = .seconds(30)
     )
         async throws(WarrenError) -> Message
     {
         let clock = settings.broker.clock
-        let deadline = clock.uptime + min(max(timeout, .zero), .century)
+        let timeout = min(max(timeout, .zero), .century)
+        // A delay that is too long is refused with the publish.
+        let patience = max((try? when.delay(from: clock.date)) ?? .zero, .zero) + timeout
         let (correlationID, answer) = (JobID.make(), ReplyQueue.Answer(nil, clock: clock))
         replies.expect(correlationID, in: answer)
         defer { replies.forget(correlationID) }
-        let alarm = clock.schedule(after: timeout) {
+        let alarm = clock.schedule(after: patience) {
             let error = WarrenError(
                 .timedOut, "no reply from '\(queue)' in \(timeout.text); the job is stored, and may still run"
             )
@@ -48,7 +50,7 @@ extension Publisher {
         (message.replyTo, message.correlationID) = (replies.name, correlationID)
         _ = try await send(
             message, to: queue, when: when, by: caller,
-            timeout: min(settings.confirmTimeout, deadline - clock.uptime))
+            timeout: min(settings.confirmTimeout, patience))
         await answer.wait { $0 != nil }
         switch answer.read({ $0 }) {
         case nil:
@@ -59,7 +61,7 @@ extension Publisher {
         case .success(let reply):
             let error = reply.headers[JobRecord.errorHeader]?.string
             monitor.emit(Event(.replyReceived, queue: queue, reason: error))
-            if let error { throw .ofStoredJob(.jobFailed, error) }
+            if let error { throw .ofStoredJob(reply.tellsOfSuccess ? .invalidReply : .jobFailed, error) }
             return Message(reply)
         }
     }
@@ -67,8 +69,6 @@ extension Publisher {
 
 extension WarrenError {
     fileprivate static func ofStoredJob(_ code: Code, _ reason: String) -> WarrenError {
-        var error = WarrenError(code, reason)
-        error.mayHaveBeenStored = true
-        return error
+        WarrenError(code, reason, mayHaveBeenStored: true)
     }
 }

@@ -8,12 +8,12 @@ enum Outcome: Equatable {
     case interrupted
     case failed(String, JobError.Request?)
 
-    init(_ result: Result<Void, any Error>, wasCancelled: Bool, timeoutPassed timeout: Duration?) {
-        guard case .failure(let error) = result else {
+    init(failure: (any Error)?, wasCancelled: @autoclosure () -> Bool, timeoutPassed timeout: Duration?) {
+        guard let error = failure else {
             self = .succeeded
             return
         }
-        if wasCancelled, timeout == nil {
+        if wasCancelled(), timeout == nil {
             self = .interrupted
         } else if let error = error as? JobError {
             self = .failed(error.description, error.request)

@@ -117,7 +117,7 @@ final class RecurringJob: Sendable {
             log(
                 .warning, "Skipped slots that are too old to catch up on",
                 ["after": Self.text(last), "before": Self.text(first)])
-            publisher.monitor.emit(Event(.slotsSkipped, queue: queue))
+            publisher.monitor.emit(Event(.scheduleSkipped, queue: queue))
         }
         for slot in fired {
             var event = Event(.jobScheduled, queue: queue)

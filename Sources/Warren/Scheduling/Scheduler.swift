@@ -92,6 +92,7 @@ public final class Scheduler: Sendable {
             return state.hasRun
         }
         guard !hasRun else { throw WarrenError(.invalidSetting, "a scheduler runs once; make a new one") }
+        defer { publisher.monitor.end() }
         guard !jobs.isEmpty else {
             throw WarrenError(.invalidSetting, "the scheduler has no schedule; add one first")
         }

@@ -16,8 +16,7 @@ public struct QueueSettings: Sendable {
     /// The first value of the queue's `maxConcurrentOperationCount`, which `--concurrency` sets.
     package var limit = -1
 
-    /// Creates the default settings.
-    public init() {}
+    init() {}
 
     init(from source: SettingSource) throws(WarrenError) {
         if let value = source["concurrency"] {

@@ -9,7 +9,7 @@ public struct WorkerSettings: Sendable {
     /// The worker's name in `warren status`, dead letters and the broker's connections. By default `PID@HOST`.
     public var id = WorkerSettings.processID
     /// The settings that each of the worker's queues starts from.
-    public var queues = QueueSettings()
+    public var queueDefaults = QueueSettings()
     /// Code around every run of a job, the outermost first.
     public var middleware: [JobMiddleware] = []
     /// How long a graceful stop lets running jobs go on before it cancels them.
@@ -43,7 +43,7 @@ public struct WorkerSettings: Sendable {
     package init(from source: SettingSource) throws(WarrenError) {
         broker = try Broker(from: source)
         log = try Log(from: source)
-        queues = try QueueSettings(from: source)
+        queueDefaults = try QueueSettings(from: source)
         if let value = source["grace"] { grace = try value.duration() }
         if let value = source["give-up-after"] { giveUpAfter = try value.duration() }
         if let value = source["until-empty"] { runsUntilEmpty = try value.boolean() }

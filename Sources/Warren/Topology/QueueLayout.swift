@@ -14,7 +14,10 @@ package struct QueueLayout: Hashable, Sendable {
     }
 
     package var dead: String { name + ".dead" }
-    package var suspects: String { name + ".suspect" }
+    package var suspects: String { name + Self.suspectSuffix }
+
+    /// The other suffix is free, so that a worker can serve the dead letters of a queue.
+    private static let suspectSuffix = ".suspect"
 
     package static func validate(_ name: String) throws(WarrenError) {
         let flaw: String? =
@@ -24,6 +27,8 @@ package struct QueueLayout: Hashable, Sendable {
                 "is longer than 200 bytes"
             } else if name.hasPrefix("amq.") || name.hasPrefix("warren.") {
                 "begins with amq. or warren., which are reserved"
+            } else if name.hasSuffix(suspectSuffix) {
+                "ends with \(suspectSuffix), which is reserved"
             } else if name.utf8.contains(where: { $0 < 0x20 || $0 == 0x7F }) {
                 "has a control character in it"
             } else {

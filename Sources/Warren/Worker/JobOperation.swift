@@ -112,9 +112,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
                 run.duration = consumer.clock.uptime - start
                 return run.passedTimeout
             }
-            let outcome =
-                failure.map { Outcome(.failure($0), wasCancelled: isCancelled, timeoutPassed: passedTimeout) }
-                ?? .succeeded
+            let outcome = Outcome(failure: failure, wasCancelled: isCancelled, timeoutPassed: passedTimeout)
             consumer.finish(self, disposition(after: outcome))
         }
     }

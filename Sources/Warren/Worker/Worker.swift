@@ -40,7 +40,7 @@ public final class Worker: Sendable {
         func existing(in state: State) -> JobQueue? { state.queues.first { $0.consumer.layout.name == name } }
         if let queue = state.read({ existing(in: $0) }) { return queue }
 
-        var queueSettings = settings.queues
+        var queueSettings = settings.queueDefaults
         configure(&queueSettings)
         let new = JobQueue(
             QueueConsumer(
@@ -81,15 +81,16 @@ public final class Worker: Sendable {
     /// It throws if a setting, the login or a permission is wrong at the start, if it gives up on the broker,
     /// or if jobs still run when the stop is over.
     public func run(stopOnSignals: Bool = false) async throws(WarrenError) {
-        let consumers = try begin()
-        let signals = stopOnSignals ? try StopSignals { self.escalateStop() } : nil
-        let queues = state.read { $0.queues }
+        let queues = try begin()
+        let consumers = queues.map(\.consumer)
         for queue in queues { queue.consumer.attach(queue) }
         defer {
-            for queue in queues { queue.consumer.attach(nil) }
-            signals?.cancel()
+            for consumer in consumers { consumer.attach(nil) }
             courier.monitor.end()
         }
+        try validate(consumers)
+        let signals = stopOnSignals ? try StopSignals { self.escalateStop() } : nil
+        defer { signals?.cancel() }
         // Cancellation begins the stop, so it must not also cut short the waits that the stop consists of.
         let life = Task { await live(consumers) }
         let failure = await withTaskCancellationHandler {
@@ -126,12 +127,16 @@ public final class Worker: Sendable {
         state.update { ($0.phase, $0.failure) = (max($0.phase, phase), $0.failure ?? failure) }
     }
 
-    private func begin() throws(WarrenError) -> [QueueConsumer] {
-        let (consumers, hasRun) = state.update { state in
+    private func begin() throws(WarrenError) -> [JobQueue] {
+        let (queues, hasRun) = state.update { state in
             defer { (state.hasRun, state.phase) = (true, max(state.phase, .running)) }
-            return (state.queues.map(\.consumer), state.hasRun)
+            return (state.queues, state.hasRun)
         }
         guard !hasRun else { throw WarrenError(.invalidSetting, "a worker runs once; make a new one") }
+        return queues
+    }
+
+    private func validate(_ consumers: [QueueConsumer]) throws(WarrenError) {
         guard !consumers.isEmpty else {
             throw WarrenError(.invalidSetting, "the worker has no queue; add one first")
         }
@@ -139,7 +144,6 @@ public final class Worker: Sendable {
             throw WarrenError(.invalidSetting, "a worker's id must have 1 to 200 bytes")
         }
         for consumer in consumers { try consumer.validate() }
-        return consumers
     }
 
     private func live(_ consumers: [QueueConsumer]) async -> WarrenError? {

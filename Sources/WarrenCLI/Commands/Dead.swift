@@ -61,7 +61,7 @@ private struct Dead: Sendable {
         var printer = DeadLetterPrinter(style: arguments.has("json") ? .json : inFull ? .full : .table)
         var count = 0
         // One more than is shown tells whether there are more.
-        try await letters.read(matching: filter, limit: limit == .max ? limit : limit + 1) { letter in
+        try await letters.forEach(matching: filter, limit: limit == .max ? limit : limit + 1) { letter in
             count += 1
             if count <= limit { printer.add(letter) }
         }

@@ -111,7 +111,6 @@ extension Command {
     private func call(timeout: Duration) async throws {
         var reader = makeReader { false }
         let message = try job(Self.onlyBody(of: &reader, for: "--wait"))
-        let timeout = max(try when.delay(from: Date()), .zero) + timeout
         do {
             Console.print(
                 reply: try await publisher.call(message, in: arguments.queue, when: when, timeout: timeout)

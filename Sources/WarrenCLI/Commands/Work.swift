@@ -44,7 +44,7 @@ extension Command {
 
     private static func work(_ arguments: Arguments) async throws {
         var settings = try WorkerSettings(from: arguments.settings)
-        settings.queues.bindings = (arguments.values["bind"] ?? []).map { text in
+        settings.queueDefaults.bindings = (arguments.values["bind"] ?? []).map { text in
             let parts = text.split(separator: ":", maxSplits: 1, omittingEmptySubsequences: false).map(
                 String.init)
             return parts.count == 2
@@ -88,19 +88,5 @@ extension Command {
                 "\(totals.dead.counting("job")) failed for good",
                 notes: ["See why with: warren dead list \(arguments.queue.shellQuoted)"])
         }
-    }
-}
-
-extension Arguments {
-    var httpAddress: HTTPAddress? { settings["http"].map { HTTPAddress($0.text) } }
-}
-
-extension String {
-    /// The text as one word of a shell command.
-    var shellQuoted: String {
-        let isPlain =
-            !isEmpty
-            && utf8.allSatisfy { $0 < 0x80 && (isalnum(Int32($0)) != 0 || "._-/:".utf8.contains($0)) }
-        return isPlain ? self : "'\(replacing("'", with: "'\\''"))'"
     }
 }

@@ -84,9 +84,10 @@ struct ProgramRun {
             in: .whitespacesAndNewlines)
         if let reply = output?.finish() { try context.reply(body: reply) }
 
-        guard status != 0 else { return }
+        // Many programs answer SIGTERM with status 0, whether or not their work is done.
+        guard status != 0 || group.wasInterrupted else { return }
         let ending =
-            status > 0 ? "exited with status \(status)" : "was killed by \(Self.name(ofSignal: -status))"
+            status >= 0 ? "exited with status \(status)" : "was killed by \(Self.name(ofSignal: -status))"
         let reason = "the program \(ending)" + (lastWords.isEmpty ? "" : ": \(lastWords)")
         if status == Self.permanentFailure, !context.isCancelled { throw JobError.fail(reason) }
         throw Exit(description: reason)
@@ -137,23 +138,5 @@ struct ProgramRun {
         let pointers = strings.map { strdup($0) }
         defer { for pointer in pointers { free(pointer) } }
         return body(pointers + [nil])
-    }
-}
-
-/// A program and whatever it has started.
-private final class ProcessGroup: Sendable {
-    /// `nil` once the leader is reaped, when the number could come to mean another process.
-    private let leader: Locked<pid_t?>
-
-    init(_ pid: pid_t) {
-        leader = Locked(pid)
-    }
-
-    func send(_ signal: Int32) {
-        leader.withLock { if let pid = $0 { kill(-pid, signal) } }
-    }
-
-    func reap() -> Int32 {
-        leader.withLock { $0.take() }.map(warren_reap) ?? 0
     }
 }

@@ -61,7 +61,7 @@ struct StatusScreen {
         }
         let columns: [Column<FleetStatus.Queue>] =
             [
-                .text("QUEUE") { $0.name.clipped(to: 40) }, .text("STATE") { $0.state.rawValue },
+                .text("QUEUE") { $0.name.clipped(to: 40) }, .text("STATE") { $0.state.label },
                 .number("READY") { $0.ready.map(String.init) },
                 .number("DEAD", rank: 1) { $0.dead.map(String.init) },
                 .number("WORKERS", rank: 4) { String($0.work.workers) },
@@ -74,7 +74,7 @@ struct StatusScreen {
         let columns: [Column<FleetStatus.Worker>] =
             [
                 .text("WORKER") { $0.id.clipped(to: 60) }, .text("HOST", rank: 8) { $0.host.clipped(to: 40) },
-                .text("QUEUE", rank: 2) { $0.queue.clipped(to: 40) }, .text("STATE") { $0.state.rawValue },
+                .text("QUEUE", rank: 2) { $0.queue.clipped(to: 40) }, .text("STATE") { $0.state.label },
             ] + Self.columns(of: \.work)
         return table(status.workers, columns, width: width, alerts: \.state.needsAttention)
     }

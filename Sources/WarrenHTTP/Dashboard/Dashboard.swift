@@ -71,7 +71,7 @@ package struct Dashboard: Sendable {
 
     @Sendable private func deadLetters(of queue: String, _: [String: String]) async throws -> JSON {
         var letters: [JSON] = []
-        try await DeadLetters(of: queue, settings).read(limit: Self.mostLetters) { letter in
+        try await DeadLetters(of: queue, settings).forEach(limit: Self.mostLetters) { letter in
             let body = letter.message.body
             let start = body.prefix(Self.longestBody)
             let isText = String(validating: body, as: UTF8.self) != nil

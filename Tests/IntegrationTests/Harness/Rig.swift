@@ -51,8 +51,8 @@ final class Rig: Sendable {
     ) throws {
         var settings = WorkerSettings(broker: try Broker(url: url))
         settings.log = logs.log
-        (settings.queues.limit, settings.queues.kind) = (limit, kind)
-        settings.queues.retry = RetryPolicy(
+        (settings.queueDefaults.limit, settings.queueDefaults.kind) = (limit, kind)
+        settings.queueDefaults.retry = RetryPolicy(
             attempts: attempts, backoff: .milliseconds(100), maxBackoff: .milliseconds(100))
         configure(&settings)
         (self.name, self.kind, worker) = (name, kind, Worker(settings))

@@ -4,12 +4,12 @@
 /**
  * @typedef {{state: string, needs_attention: boolean, running: number, slots: number, acks: number,
  *   acks_per_second: number, failures_per_second: number, p50_seconds: ?number, p99_seconds: ?number}} Work
- * @typedef {Work & {name: string, ready: ?number, dead: ?number, workers: number, drain_seconds: ?number,
+ * @typedef {Work & {name: string, ready: ?number, dead_letters: ?number, workers: number, drain_seconds: ?number,
  *   history?: (?number[])[]}} Queue
  * @typedef {Work & {id: string, host: string, queue: string}} Member
  * @typedef {{id: string, job: ?string, queue: string, worker: string, attempt: number, seconds: number,
  *   progress: ?number}} Job
- * @typedef {{broker: string, named: boolean, time?: string, outage: ?string, alarm: ?string, delayed: number,
+ * @typedef {{broker: string, named: boolean, time?: string, outage?: string, alarm: ?string, delayed: number,
  *   queues: Queue[], workers: Member[], jobs: Job[]}} Status
  * @typedef {{id: ?string, job: ?string, error: string, attempts: number, failed_at: ?string, worker: ?string,
  *   body: string, size: number, is_text: boolean, is_cut: boolean}} Letter
@@ -103,7 +103,7 @@ function fillTable(id, rows, columns, keyOf) {
 function fillState(work, cell) {
   const label = cell.firstElementChild || cell.appendChild(make("span", ""));
   label.className = `state ${work.needs_attention ? "bad" : ["flowing", "busy"].includes(work.state) ? "good" : ""}`;
-  setText(label, work.state);
+  setText(label, work.state.replace("_", " "));
 }
 
 /** @param {Job} job @param {HTMLElement} cell */
@@ -120,7 +120,7 @@ function fillActions(queue, cell) {
   const actions = [
     [isPaused ? "Resume" : "Pause", queue.workers > 0, () => order(queue.name, isPaused ? "Resumed" : "Paused", { paused: `${!isPaused}` })],
     ["Resize", queue.workers > 0, () => askLimit(queue)],
-    ["Dead letters", queue.dead !== null, () => showDeadLetters(queue.name)],
+    ["Dead letters", queue.dead_letters !== null, () => showDeadLetters(queue.name)],
   ];
   const bar = cell.firstElementChild || cell.appendChild(make("div", "actions", ...actions.map(() => make("button", ""))));
   actions.forEach(([title, isPossible, act], index) => {
@@ -148,7 +148,7 @@ function fillTables(status) {
     ["Queue", "text", (queue) => queue.name],
     ["State", "", fillState],
     ["Ready", "number", (queue) => number(queue.ready)],
-    ["Dead", "number", (queue) => number(queue.dead)],
+    ["Dead", "number", (queue) => number(queue.dead_letters)],
     ["Workers", "number", (queue) => number(queue.workers)],
     ...workColumns,
     ["Drain", "number", (queue) => time(queue.drain_seconds)],
@@ -321,7 +321,7 @@ function show(status) {
   queues = status.queues;
   fillTables(status);
   if (status.alarm) return showHealth("broker alarm", [`The broker is in alarm (${status.alarm}). It takes no jobs, and workers cannot report.`]);
-  const unserved = queues.filter((queue) => queue.state === "no worker");
+  const unserved = queues.filter((queue) => queue.state === "no_worker");
   showHealth("live", unserved.map((queue) => `No worker takes the ${counting(queue.ready || 0, "ready job")} of ${queue.name}.`));
 }
 

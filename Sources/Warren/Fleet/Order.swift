@@ -1,0 +1,27 @@
+import Foundation
+
+/// A change to a queue's setting in all its workers, or in those with one id.
+package struct Order: Codable, Equatable, Sendable {
+    var id = JobID.make()
+    package let queue: String
+    package let worker: String?
+    package let limit: Int?
+    package let isPaused: Bool?
+
+    package static let limits = 1...JobQueue.largestLimit
+
+    package init(queue: String, worker: String?, limit: Int? = nil, isPaused: Bool? = nil) {
+        (self.queue, self.worker, self.limit, self.isPaused) = (queue, worker, limit, isPaused)
+    }
+
+    static func decode(_ body: Data) -> Order? {
+        guard let order = try? JSONDecoder().decode(Order.self, from: body), order.id.utf8.count <= 64 else {
+            return nil
+        }
+        return order.limit.map(limits.contains) ?? (order.isPaused != nil) ? order : nil
+    }
+
+    func concerns(_ report: Report) -> Bool {
+        (worker == nil || worker == report.id) && report.queues.contains { $0.name == queue }
+    }
+}

@@ -1,0 +1,20 @@
+/// What became of one delivery of a job.
+public struct JobOutcome: Hashable, Sendable, CustomStringConvertible {
+    let index: Int
+
+    /// Its handler returned.
+    public static let succeeded = JobOutcome(index: 0)
+    /// It failed or snoozed, and will run again after a delay.
+    public static let retried = JobOutcome(index: 1)
+    /// It became a dead letter.
+    public static let dead = JobOutcome(index: 2)
+    /// Its handler dropped it on purpose.
+    public static let discarded = JobOutcome(index: 3)
+    /// It went back to the broker without using an attempt.
+    public static let requeued = JobOutcome(index: 4)
+
+    static let all = [succeeded, retried, dead, discarded, requeued]
+
+    /// The outcome's name, as in the label of `warren_jobs_total`.
+    public var description: String { ["succeeded", "retried", "dead", "discarded", "requeued"][index] }
+}
