@@ -40,6 +40,17 @@ struct OutboxTests {
         #expect(send() == [1, 3])
     }
 
+    @Test mutating func aRefusedPublishIsSentOnceMoreAfterAPause() {
+        for _ in 0..<2 { add() }
+        outbox.received(send().map { Receipt(token: $0, fate: .refused) })
+        add()
+        #expect(send() == [] && answers.value.isEmpty)
+        outbox.unpark()
+        #expect(send() == [1, 2, 3])
+        outbox.received([Receipt(token: 1, fate: .stored), Receipt(token: 2, fate: .refused)])
+        #expect(send() == [] && answers.value.count == 2 && error(1) == nil && error(2)?.code == .refused)
+    }
+
     @Test mutating func theWindowBoundsCountAndBytes() {
         add(size: 9 << 20)
         for _ in 0..<3000 { add() }
@@ -77,7 +88,8 @@ struct OutboxTests {
         for step in 0..<600 {
             switch random.int(step < 300 ? 0...9 : 3...7) {
             case 0...2: add(to: random.pick(["a", "b"]), declares: true)
-            case 3...4: if let route = outbox.routeToPrepare { outbox.prepared(route) }
+            case 3: outbox.unpark()
+            case 4: if let route = outbox.routeToPrepare { outbox.prepared(route) }
             case 5...7:
                 guard !inFlight.isEmpty else { break }
                 let token = inFlight.remove(at: random.int(0...inFlight.count - 1))

@@ -78,7 +78,6 @@ extension Courier {
                 state.outage = error
                 state.outbox.park(route)
             }
-            _ = broker.clock.schedule(after: .milliseconds(250)) { self.update { $0.outbox.unpark() } }
         } catch {
             update {
                 $0.outbox.fail(WarrenError(error), includingSent: false) { _, other, _ in other == route }

@@ -16,6 +16,7 @@ final class Courier: Sendable {
         var brokerAlarm: String?
         /// Why there is no connection, for the publishes that time out meanwhile.
         var outage: TransportError?
+        var willUnpark = false
         var sweep: (time: Duration, alarm: Alarm)?
     }
 
@@ -99,6 +100,7 @@ final class Courier: Sendable {
                 let publications = state.outbox.takeSendable()
                 if !publications.isEmpty { channel.publish(publications) }
             }
+            if state.outbox.hasParked, !state.willUnpark { scheduleUnparking(&state) }
             return (value, state.outbox.takeEndings())
         }
         for ending in endings {
@@ -111,7 +113,17 @@ final class Courier: Sendable {
         return value
     }
 
-    // MARK: Deadlines
+    // MARK: Time
+
+    private func scheduleUnparking(_ state: inout State) {
+        state.willUnpark = true
+        _ = broker.clock.schedule(after: .milliseconds(250)) {
+            self.update { state in
+                state.willUnpark = false
+                state.outbox.unpark()
+            }
+        }
+    }
 
     /// One alarm serves all publishes.
     private func scheduleSweep(at time: Duration, _ state: inout State) {

@@ -20,6 +20,7 @@ struct Outbox {
         var completion: Completion?
         var mayBeStored = false
         var misses = 0
+        var wasRefused = false
         /// It was in flight when the broker closed the channel over some publish, and is now sent by itself.
         var goesAlone = false
 
@@ -40,7 +41,7 @@ struct Outbox {
     /// Ascending by token.
     private var waiting: ArraySlice<Entry> = []
     private var sent: [Int: Entry] = [:]
-    /// The publishes whose route cannot be prepared for now, kept apart so that they hold up no others.
+    /// The publishes whose route cannot be prepared or refuses them for now, kept apart so that they hold up no others.
     private var parked: [Route: [Entry]] = [:]
     private var sentBytes = 0
     private var isOneAlone = false
@@ -112,15 +113,20 @@ struct Outbox {
 
     mutating func received(_ receipts: [Receipt]) {
         var again: [Entry] = []
+        var refusing: Set<Route> = []
         for receipt in receipts {
             guard let entry = sent.removeValue(forKey: receipt.token) else { continue }
             sentBytes -= entry.size
             switch receipt.fate {
             case .stored:
                 end(entry, nil)
+            case .refused where !entry.wasRefused:
+                // The broker also says so of a quorum queue that is still starting or has no leader, and of one
+                // that fails with the message half stored.
+                (entry.wasRefused, entry.mayBeStored) = (true, true)
+                again.append(entry)
+                refusing.insert(entry.route)
             case .refused:
-                // The broker says the same when a queue fails with the message half stored.
-                entry.mayBeStored = true
                 end(
                     entry,
                     WarrenError(
@@ -131,6 +137,7 @@ struct Outbox {
             }
         }
         putBack(again)
+        for route in refusing { park(route) }
     }
 
     /// Whatever was in flight is sent again, under the same id.
