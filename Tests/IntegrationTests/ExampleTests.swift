@@ -25,6 +25,9 @@ extension OnRabbitMQ {
             let greetings = try await output(
                 of: example("hello-worker"), environment: ["WARREN_UNTIL_EMPTY": "1"])
             #expect(greetings.sorted() == ["Hello, Ada!", "Hello, Grace!"])
+            let mistaken = try await Child.run(
+                [example("hello-worker")], environment: ["WARREN_GRACE": "soon"])
+            #expect(mistaken.status == 2 && mistaken.errors.hasPrefix("error: WARREN_GRACE must be"))
             #expect(
                 contents(of: "\(repository)/README.md").contains(
                     contents(of: "\(repository)/Examples/Hello/Worker/main.swift")))

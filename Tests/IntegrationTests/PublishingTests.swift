@@ -190,6 +190,9 @@ extension OnRabbitMQ {
                 child.errors.contains("line 3, column 2")
                     && child.errors.contains("2 jobs were confirmed. No others were stored."))
             try await Rabbit.expect(queue, ready: 2)
+
+            let body = try await Child.run([warren, "publish", queue, "--body", #"{"a": "#])
+            #expect(body.status == 0 && body.errors.contains("not JSON: --body, line 1"), "\(body.errors)")
         }
 
         @Test func controlCSaysHowManyWereConfirmed() async throws {

@@ -1,11 +1,17 @@
 import Foundation
 import Testing
+import Warren
 
 @testable import WarrenCLI
 
 struct ArgumentTests {
     private func parse(_ line: String) throws -> Parser.Invocation {
         try Parser(commands: CommandLineTool.commands).parse(line.split(separator: " ").map(String.init))
+    }
+
+    @Test func theLibraryKnowsEverySettingOfTheCommands() {
+        let flags = CommandLineTool.commands.flatMap(\.allFlags).filter(\.isSetting)
+        #expect(Set(flags.map(\.name)) == Set(SettingSource.names))
     }
 
     @Test func separatesOperandsFlagsAndTheProgram() throws {

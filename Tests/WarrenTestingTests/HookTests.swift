@@ -133,6 +133,17 @@ struct HookTests {
         #expect(try await letters.count() == 3 && seen == 2)
     }
 
+    @Test func aWorkerLogsItsTotalsAsItStops() async throws {
+        var settings = broker.workerSettings
+        let last = Shared<Log.Record?>(nil)
+        settings.log = Log { record in last.update { $0 = record } }
+        let worker = Worker(settings)
+        worker.queue("q").handle(Charge.self) { _, _ in }
+        try await broker.running(worker) { _ = try await broker.run(Charge(cents: 1), in: "q") }
+        #expect(last.value?.message.hasPrefix("Stopped after 1 run ") == true)
+        #expect(last.value?.fields.contains { $0 == ("succeeded", "1") } == true)
+    }
+
     @Test func aTraceparentSurvivesRetryAndReplayAndIsInTheJobsLog() async throws {
         let traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
         let (seen, logged) = (Shared<[String?]>([]), Shared<[[String]]>([]))

@@ -6,6 +6,17 @@ import WarrenAMQP
 @testable import Warren
 
 struct SettingsTests {
+    @Test func aMisspeltVariableGetsAWarningAndAUsersOwnNone() {
+        let names = [
+            "CONCURENCY", "GRACE", "JOB_ID", "JOB_ATTEMPT", "SECRET", "QUEUE", "BACKOFF", "DASHBOARD_PORT",
+        ]
+        let source = SettingSource(
+            environment: Dictionary(uniqueKeysWithValues: names.map { ("WARREN_" + $0, "1") }))
+        let warnings = Shared<[String]>([])
+        source.warnOfMisspellings(in: Log { warnings.append($0.message) })
+        #expect(warnings.value == ["WARREN_CONCURENCY is no setting; did you mean WARREN_CONCURRENCY?"])
+    }
+
     @Test func aFlagBeatsAVariableWhichBeatsTheDefault() throws {
         let environment = [
             "WARREN_GRACE": "1s", "WARREN_ATTEMPTS": "4\r", "WARREN_TIMEOUT": "",

@@ -5,9 +5,13 @@ struct Greeting: Job {
     let person: String
 }
 
-let publisher = Publisher(try .fromEnvironment())
-for person in CommandLine.arguments.dropFirst() {
-    let id = try await publisher.publish(Greeting(person: person), to: "greetings")
-    print("Stored job \(id)")
+do {
+    let publisher = Publisher(try .fromEnvironment())
+    for person in CommandLine.arguments.dropFirst() {
+        let id = try await publisher.publish(Greeting(person: person), to: "greetings")
+        print("Stored job \(id)")
+    }
+    await publisher.close()
+} catch {
+    error.exit()
 }
-await publisher.close()

@@ -45,7 +45,9 @@ final class QueueReader {
         } catch {
             await connection.close(timeout: .seconds(1))
             throw error.kind == .notFound
-                ? WarrenError(.notFound, "there is no queue '\(queue)'") : WarrenError(error)
+                ? WarrenError(
+                    .notFound, "there is no queue '\(queue)' of dead letters; is the job queue's name right?")
+                : WarrenError(error)
         }
     }
 

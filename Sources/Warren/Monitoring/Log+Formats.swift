@@ -19,6 +19,7 @@ extension Log {
         let level = try source["log-level"]?.choice(levels) ?? .info
         let formats: KeyValuePairs<String, Log> = ["text": .text(level: level), "json": .json(level: level)]
         self = try source["log-format"]?.choice(formats) ?? .text(level: level)
+        source.warnOfMisspellings(in: self)
     }
 
     package static func usesColor(on descriptor: Int32) -> Bool {

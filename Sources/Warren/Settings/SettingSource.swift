@@ -24,6 +24,27 @@ package struct SettingSource {
         self.environment = environment
     }
 
+    /// Every setting that has a variable.
+    package static let names = [
+        "url", "password-file", "log-level", "log-format", "confirm-timeout", "queue-kind", "no-declare",
+        "concurrency", "attempts", "backoff", "max-backoff", "timeout", "grace", "give-up-after",
+        "until-empty",
+        "worker-id", "no-fleet", "no-remote-control", "http", "token-file",
+    ]
+
+    /// Warns of each variable that is nearly a setting's. Others are left alone, since they may be the user's own.
+    func warnOfMisspellings(in log: Log) {
+        let prefix = "WARREN_"
+        for variable in environment.keys.sorted() where variable.hasPrefix(prefix) {
+            let name = variable.dropFirst(prefix.count).lowercased().replacing("_", with: "-")
+            // A whole word of a longer name, such as WARREN_QUEUE, is no slip.
+            guard let meant = Spelling.nearest(to: name, among: Self.names), !meant.hasPrefix(name + "-"),
+                variable != Self.variableName(for: meant)
+            else { continue }
+            log(.warning, "\(variable) is no setting; did you mean \(Self.variableName(for: meant))?")
+        }
+    }
+
     package static func variableName(for flag: String) -> String {
         "WARREN_" + flag.uppercased().replacing("-", with: "_")
     }

@@ -19,7 +19,7 @@ struct Shutdown {
     func letJobsFinish() async {
         if running > 0 {
             settings.log(
-                .info, "Stopping once \(running.counting("running job")) finish",
+                .info, "Stopping; waiting for \(running.counting("running job"))",
                 ["grace": settings.grace.text])
         }
         _ = await consumers.drained(within: settings.grace)

@@ -147,6 +147,7 @@ public final class Worker: Sendable {
     }
 
     private func live(_ consumers: [QueueConsumer]) async -> WarrenError? {
+        let stopwatch = Stopwatch()
         let link = Link(consumers: consumers, settings: settings, monitor: courier.monitor, summons: summons)
         { self.stop() }
         let linking = Task {
@@ -168,11 +169,23 @@ public final class Worker: Sendable {
             reporting?.cancel()
             await reporter.leave(timeout: timeLeft)
         }
+        for consumer in consumers { consumer.logTotals(since: stopwatch) }
         return state.read { $0.failure } ?? abandonment
     }
 }
 
 extension QueueConsumer {
+    fileprivate func logTotals(since start: Stopwatch) {
+        guard state.read({ $0.hasEverConsumed }) else { return }
+        let totals = status
+        log(
+            .info, "Stopped after \(totals.acks.counting("run")) \(start.summary(of: totals.acks))",
+            [
+                "succeeded": "\(totals.succeeded)", "retried": "\(totals.retried)", "dead": "\(totals.dead)",
+                "discarded": "\(totals.discarded)", "requeued": "\(totals.requeued)",
+            ])
+    }
+
     fileprivate func validate() throws(WarrenError) {
         try QueueLayout.validate(layout.name)
         if handlers.withLock({ $0.isEmpty }) {

@@ -1,3 +1,5 @@
+import Warren
+
 /// Turns a command line into a command and its arguments, or says what is wrong with it.
 struct Parser {
     enum Invocation {

@@ -77,6 +77,7 @@ extension Command {
 
     func run() async throws {
         if file?.isTerminal == true { Console.note("Type the jobs, and end with Ctrl-D.") }
+        if let body = arguments["body"]?.text { Self.warn(ifBrokenJSON: body) }
         if let waitTimeout { return try await call(timeout: waitTimeout) }
         let total = try checkWholeFile()
         let batch = publisher.makeBatch()
@@ -120,6 +121,16 @@ extension Command {
             await publisher.close()
             throw error.code == .jobFailed
                 ? Failure.failed("the job failed: \(error)") : error
+        }
+    }
+
+    /// A body can be any text, so this refuses nothing.
+    private static func warn(ifBrokenJSON body: String) {
+        guard body.hasPrefix("{") || body.hasPrefix("[") else { return }
+        var bytes: [UInt8]? = Array(body.utf8)
+        var reader = JSONReader(scanner: TextScanner(name: "--body") { bytes.take() ?? [] })
+        do { _ = try reader.onlyValue() } catch {
+            Console.note("warning: sending a body that is not JSON: \(Failure(error).message.printable)")
         }
     }
 
@@ -187,6 +198,7 @@ extension Command {
     }
 
     private static func account(_ count: Int, _ error: WarrenError?) -> String {
+        if count == 0, error?.mayHaveBeenStored != true { return "Nothing was published." }
         var text = "\(count.counting("job")) \(count == 1 ? "was" : "were") confirmed."
         if let error, error.firstUnconfirmed < count {
             text += " The first that was not is number \(error.firstUnconfirmed + 1)."

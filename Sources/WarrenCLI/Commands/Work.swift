@@ -70,18 +70,9 @@ extension Command {
                 try run.finish(feeding: message.body, context: context)
             })
 
-        let stopwatch = Stopwatch()
         try await worker.run(
             stopOnSignals: true, http: arguments.httpAddress)
-        guard let totals = worker.status.queues.first else { return }
-        settings.log(
-            .info,
-            "Stopped after acking \(totals.acks.counting("job")) \(stopwatch.summary(of: totals.acks))",
-            [
-                "succeeded": "\(totals.succeeded)", "retried": "\(totals.retried)", "dead": "\(totals.dead)",
-                "requeued": "\(totals.requeued)",
-            ])
-        guard settings.runsUntilEmpty else { return }
+        guard settings.runsUntilEmpty, let totals = worker.status.queues.first else { return }
         if let reason = outage.reason { throw Failure.failed(reason) }
         if totals.dead > 0 {
             throw Failure.failed(

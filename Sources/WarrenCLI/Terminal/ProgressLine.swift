@@ -26,16 +26,3 @@ final class ProgressLine {
         queue.sync { Console.note(Self.erase, terminator: "") }
     }
 }
-
-/// Measures how fast something goes.
-struct Stopwatch: Sendable {
-    private let start = ContinuousClock.now
-
-    var seconds: Double { max(start.duration(to: .now) / .seconds(1), 0.001) }
-
-    /// Such as "in 2.1 s (4762/s)".
-    func summary(of count: Int) -> String {
-        let rate = Double(count) / seconds
-        return String(format: rate < 10 ? "in %.1f s (%.1f/s)" : "in %.1f s (%.0f/s)", seconds, rate)
-    }
-}

@@ -48,9 +48,9 @@ struct StatusScreen {
     private var footnotes: [String] {
         let source =
             status.queues.isEmpty
-            ? " No live worker reports a queue; name one to see its backlog."
-            : " These are the queues that live workers report."
-        return ["\(status.delayed.counting("delayed job")) in all." + (queuesWereNamed ? "" : source)]
+            ? "No worker is running, so no queue is known; name one to see its backlog. "
+            : "These are the queues that live workers report. "
+        return [(queuesWereNamed ? "" : source) + "The broker has \(status.delayed.counting("delayed job"))."]
     }
 
     // MARK: Tables

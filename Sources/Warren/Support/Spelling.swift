@@ -1,6 +1,10 @@
-enum Spelling {
+package enum Spelling {
     /// A clause that suggests the nearest of `candidates`, or nothing if none is near.
-    static func hint(for word: String, among candidates: [String]) -> String {
+    package static func hint(for word: String, among candidates: [String]) -> String {
+        nearest(to: word, among: candidates).map { "; did you mean \($0)?" } ?? ""
+    }
+
+    static func nearest(to word: String, among candidates: [String]) -> String? {
         let typed = Array(word.lowercased().prefix(64).drop { $0 == "-" })
         let scores = candidates.map { candidate in
             let letters = Array(candidate.drop { $0 == "-" })
@@ -11,8 +15,8 @@ enum Spelling {
         }
         guard let (best, distance) = scores.min(by: { $0.distance < $1.distance }),
             distance <= max(typed.count / 3, 1)
-        else { return "" }
-        return "; did you mean \(best)?"
+        else { return nil }
+        return best
     }
 
     /// The fewest insertions, deletions, replacements and swaps of neighbours that turn one into the other.
