@@ -68,7 +68,9 @@ struct Terminal {
 
     @discardableResult
     func tmux(_ words: String...) async throws -> String {
-        try await Child.run(["tmux", "-S", socket] + words, environment: ["LC_ALL": "C.UTF-8"]).output
+        let child = try await Child.run(["tmux", "-S", socket] + words, environment: ["LC_ALL": "C.UTF-8"])
+        guard child.status == 0 else { throw Oops("tmux: \(child.errors)") }
+        return child.output
     }
 
     func type(_ line: String) async throws { try await tmux("send-keys", line, "Enter") }
