@@ -54,8 +54,6 @@ def verdict(target: Target, results: Results) -> str:
 
 def hold(contest: Contest, rounds: int) -> str:
     results: Results = {name: [] for name in contest.contenders}
-    if contest.warm_up:
-        print("Warm-up:", contest.warm_up(), file=sys.stderr)
     for round in range(rounds):
         # Each round starts with another contender, so that none always follows the same one.
         names = list(contest.contenders)

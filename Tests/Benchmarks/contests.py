@@ -29,7 +29,6 @@ class Contest:
     title: str
     contenders: dict[str, Contender]
     targets: list[Target]
-    warm_up: Contender | None = None
 
 
 def work(name: str, limit: int, count: int, sleep: int = 0, kind: str = "quorum", size: int = 256) -> Figures:
@@ -182,8 +181,6 @@ CONTESTS = {
         "From publish to handler, at 1,000 jobs/s",
         {name: partial(latency, name) for name in ["Warren", "Go"]},
         [Target("Warren", "p99 ms", ["Go"], at_most=1)],
-        # The broker stalls for a moment while it clears up after the contest before.
-        warm_up=partial(latency, "Go"),
     ),
     "programs": Contest(
         "Running cat, limit 8",
