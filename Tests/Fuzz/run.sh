@@ -15,6 +15,8 @@ seconds=${1:-60}
 parsers=("${@:2}")
 [ ${#parsers[@]} != 0 ] || parsers=(url duration date input job cron headers fleet)
 out=.build/fuzz
+# The link takes every object there, so none may be left from a file that has gone.
+rm -rf $out/debug/Warren*.build/*.o
 swift build --scratch-path $out --target WarrenCLI -Xswiftc -sanitize=fuzzer
 swiftc -sanitize=fuzzer -g -I $out/debug/Modules -Xcc -fmodule-map-file=$out/debug/$process_module "${harness[@]}" \
     $out/debug/{Warren*,CWarrenProcess}.build/*.o -lrabbitmq -lmicrohttpd -o $out/fuzzer
