@@ -6,7 +6,7 @@ package struct Stopwatch: Sendable {
 
     package init() {}
 
-    package var seconds: Double { max(start.duration(to: .now) / .seconds(1), 0.001) }
+    private var seconds: Double { max(start.duration(to: .now) / .seconds(1), 0.001) }
 
     /// Such as "in 2.1 s (4762/s)".
     package func summary(of count: Int) -> String {
