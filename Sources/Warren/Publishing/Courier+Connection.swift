@@ -17,10 +17,18 @@ extension Courier {
                 defer { state.outage = error }
                 return state.outage != error && state.outbox.hasWaiting
             }
-            if isNews { log(.warning, "Cannot publish for now; trying again", ["error": error.description]) }
+            if isNews { report(outage: error) }
             backoff.reset(ifItLasted: broker.clock.uptime - start)
             await broker.clock.sleep(for: backoff.next())
         }
+    }
+
+    private func report(outage: TransportError) {
+        // What a worker publishes has no deadline to speak of.
+        let timeLeft = state.read { $0.outbox.earliestDeadline }.map { $0 - broker.clock.uptime }
+        let limit = timeLeft.flatMap { $0 < .century / 2 ? Duration.seconds($0.inSeconds.rounded(.up)) : nil }
+        log.with("for", limit?.text)(
+            .warning, "Cannot publish for now; trying again", ["error": outage.description])
     }
 
     /// Returns why the connection ended.
