@@ -258,7 +258,7 @@ extension OnRabbitMQ {
                 try await it.run("limit", "schema-1").output
                     == "schema-1: 50/s in bursts of 10, 1 at once for each key\n")
 
-            // A change to the first migration would leave stores that have had it behind.
+            // A migrated store is as a new one.
             guard engine == .sqlite else { return }
             try await it.run("store", "migrate", "--store", new)
             let schema = "SELECT sql FROM sqlite_master ORDER BY name"

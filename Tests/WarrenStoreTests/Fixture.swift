@@ -6,6 +6,8 @@ import WarrenStore
 import WarrenSupport
 import WarrenTesting
 
+@testable import Warren
+
 struct Step: JobWithReply, Equatable {
     typealias Reply = Int
     static let name = "step"
@@ -88,6 +90,20 @@ struct Fixture {
         var settings = broker.publisherSettings
         settings.store = nil
         try await Publisher(settings).publish(message, to: "q")
+    }
+
+    /// As a failover to a standby that lagged does, after which the database gives the same numbers out again.
+    func loseEveryJob() async throws {
+        try await store.write { sql in
+            for table in ["warren_jobs", "warren_payloads"] as [SQL] { try sql.run("DELETE FROM \(table)") }
+            try sql.run(
+                sql.dialect == .sqlite
+                    ? "DELETE FROM sqlite_sequence" : "ALTER TABLE warren_jobs ALTER seq RESTART")
+        }
+    }
+
+    func record(of queue: String) async throws -> QueueRecord {
+        try #require(await store.read { try QueueRecord.read([queue], in: $0).first })
     }
 
     func metric(_ name: String) -> Double? {

@@ -24,6 +24,11 @@ enum JobID {
         return text(time << 16 | scramble(seeds.0 &+ step) >> 48, scramble(seeds.1 &+ step), version: 7)
     }
 
+    /// A number that tells a tracked job from every other, whatever its id and its place in the store.
+    static func makeUID() -> Int {
+        Int(scramble(seeds.0 &+ Serial().step) >> 1)
+    }
+
     /// The same id for the same parts, in every process and release: the version 5 UUID, in the nil namespace,
     /// of the parts joined by line feeds.
     static func derive(from parts: String...) -> String {

@@ -26,6 +26,8 @@ package struct JobRecord: Equatable, Sendable {
     package struct Ticket: Equatable, Sendable {
         let store: Int
         let generation: Int
+        /// `nil` in a message that a store of schema 1 sent.
+        var uid: Int?
     }
 
     package static let headerPrefix = "warren-"
@@ -56,6 +58,7 @@ package struct JobRecord: Equatable, Sendable {
         worker = headers["warren-worker"]?.string
         if let store = headers["warren-store"]?.int {
             ticket = Ticket(store: store, generation: number("warren-generation", upTo: 1 << 48) ?? 0)
+            ticket?.uid = headers["warren-uid"]?.int
         }
         if let filedAt = headers["warren-suspect-at"]?.int {
             suspicion = Suspicion(
@@ -77,6 +80,7 @@ package struct JobRecord: Equatable, Sendable {
             "warren-worker": worker.map { .string($0.shortened(to: 200)) },
             "warren-store": ticket.map { .int($0.store) },
             "warren-generation": ticket.map { .int($0.generation) },
+            "warren-uid": ticket?.uid.map(FieldValue.int),
             "warren-suspect-at": suspicion.map { .int($0.filedAt.millisecondsSince1970) },
             "warren-suspect-crashes": suspicion.map { .int($0.crashes) },
             "warren-suspect-trial-ms": suspicion.map { .int($0.isolationPeriod.milliseconds) },

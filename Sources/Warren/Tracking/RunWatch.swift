@@ -30,11 +30,11 @@ struct RunWatch {
         guard !runs.isEmpty,
             let cancelled = try? await store.read({
                 Set(
-                    try $0.column("SELECT seq FROM warren_jobs WHERE cancel_reason IS NOT NULL", of: Int.self)
+                    try $0.column("SELECT uid FROM warren_jobs WHERE cancel_reason IS NOT NULL", of: Int.self)
                 )
             })
         else { return false }
-        let found = runs.filter { cancelled.contains($0.claim.seq) }
+        let found = runs.filter { cancelled.contains($0.claim.uid) }
         for run in found { run.consumer.executor.cancel(run.job, because: .store) }
         return !found.isEmpty
     }

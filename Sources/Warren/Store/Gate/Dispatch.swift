@@ -5,7 +5,7 @@ import WarrenSupport
 /// A message that the store has committed, and that is now to be published. Unless it is marked as sent, it goes again.
 struct Dispatch: Sendable {
     enum Source: Sendable {
-        case job(seq: Int, generation: Int)
+        case job(seq: Int, uid: Int, generation: Int)
         /// A row of `warren_outgoing`.
         case outgoing(seq: Int)
     }
@@ -19,10 +19,10 @@ struct Dispatch: Sendable {
 
     /// Marks messages as sent.
     static func confirm(_ sources: [Source], in sql: Transaction) throws {
-        var (jobs, others) = ([(seq: Int, generation: Int)](), [Int]())
+        var (jobs, others) = ([(seq: Int, uid: Int, generation: Int)](), [Int]())
         for source in sources {
             switch source {
-            case .job(let seq, let generation): jobs.append((seq, generation))
+            case .job(let seq, let uid, let generation): jobs.append((seq, uid, generation))
             case .outgoing(let seq): others.append(seq)
             }
         }
@@ -34,9 +34,10 @@ struct Dispatch: Sendable {
                     "SELECT seq FROM warren_jobs WHERE seq \(sql.dialect.isAny(of: jobs.map { $0.seq })) AND state || '' = 'ready' \(sql.dialect.unlessLocked)",
                     of: Int.self))
         try sql.run(
-            with: "job, ticket",
-            jobs.filter { unsent.contains($0.seq) }.map { [$0.seq.sql, $0.generation.sql] },
-            "UPDATE warren_jobs SET due_at = NULL FROM v WHERE seq = v.job AND generation = v.ticket")
+            with: "job, number, ticket",
+            jobs.filter { unsent.contains($0.seq) }.map { [$0.seq.sql, $0.uid.sql, $0.generation.sql] },
+            "UPDATE warren_jobs SET due_at = NULL FROM v WHERE seq = v.job AND uid = v.number AND generation = v.ticket"
+        )
         if !others.isEmpty {
             try sql.run("DELETE FROM warren_outgoing WHERE seq \(sql.dialect.isAny(of: others))")
         }
@@ -129,13 +130,13 @@ final class Dispatches {
                 continue
             }
             var record = JobRecord()
-            record.ticket = JobRecord.Ticket(store: store, generation: job.generation)
+            record.ticket = JobRecord.Ticket(store: store, generation: job.generation, uid: job.uid)
             envelope.headers.entries += record.headers
             let message = LooseMessage(
                 envelope: envelope, layout: try table.queue(job.queue).layout, target: job.queue)
             taken.append(
                 Dispatch(
-                    source: .job(seq: job.seq, generation: job.generation), message: message,
+                    source: .job(seq: job.seq, uid: job.uid, generation: job.generation), message: message,
                     readyAt: job.runAt))
         }
         return taken

@@ -8,6 +8,7 @@ struct NewJob: Sendable {
     static let largestBody = 16 << 20
 
     let id: String
+    var uid = JobID.makeUID()
     /// With nothing on it of a delay, a ticket or a suspicion.
     let envelope: Envelope
     let layout: QueueLayout
@@ -81,6 +82,11 @@ final class Intake {
         jobs(id).first { $0.queue == queue }
     }
 
+    /// The row that a message is for. One with no uid is for whichever has its id.
+    func job(_ id: String, uid: Int?, in queue: String) -> JobRow? {
+        uid == nil ? job(id, in: queue) : jobs(id).first { $0.uid == uid }
+    }
+
     /// Why these jobs cannot all be added. They are the follow-ups of `parent`, if there is one.
     func refusal(of jobs: [NewJob], from parent: JobRow? = nil) throws -> String? {
         var siblings: Set<ScopedName> = []
@@ -121,7 +127,8 @@ final class Intake {
             return .duplicate(of: first)
         }
         if try !table.queue(queue).isStored { try table.changeQueue(job.layout) }
-        let row = JobRow(job.envelope, id: job.id, in: queue, placement: job.placement, at: table.now)
+        let row = JobRow(
+            job.envelope, id: job.id, uid: job.uid, in: queue, placement: job.placement, at: table.now)
         (row.runAt, row.attempts) = (runAt, JobRecord(job.envelope.headers).attempts)
         added.append(
             (

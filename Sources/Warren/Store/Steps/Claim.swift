@@ -25,15 +25,20 @@ struct ClaimRequest: Sendable {
 /// A run that the store has granted.
 final class Claim: Sendable {
     let seq: Int
+    let uid: Int
     let generation: Int
     let token: Int
+    /// By the store's clock.
+    let startedAt: Int
     let placement: Placement
     let checkpoint: Data?
 
-    init(seq: Int, generation: Int, token: Int, placement: Placement, checkpoint: Data? = nil) {
-        (self.seq, self.generation, self.token, self.placement, self.checkpoint) = (
-            seq, generation, token, placement, checkpoint
-        )
+    init(
+        seq: Int, uid: Int, generation: Int, token: Int, startedAt: Int, placement: Placement,
+        checkpoint: Data? = nil
+    ) {
+        (self.seq, self.uid, self.generation, self.token) = (seq, uid, generation, token)
+        (self.startedAt, self.placement, self.checkpoint) = (startedAt, placement, checkpoint)
     }
 }
 
@@ -128,6 +133,7 @@ struct Claims {
             }
         }
         if objection != nil { job.placement = Placement() }
+        job.uid = request.ticket?.uid ?? job.uid
         guard case .added(let row) = try intake.add(job) else { return nil }
         (row.generation, row.token) = (request.ticket?.generation ?? 1, request.token)
         guard let objection else { return nil }
@@ -146,6 +152,7 @@ struct Claims {
     }
 
     private func refusal(of request: ClaimRequest, for job: JobRow) throws -> ClaimAnswer? {
+        if request.ticket?.uid ?? job.uid != job.uid { return .drop("another job has its id") }
         if job.state == .cancelled { return .cancelled }
         if job.state.isFinished { return .drop("the job is \(job.state.rawValue) already") }
         if request.ticket?.generation ?? .max < job.generation { return .drop("the job has a newer message") }
@@ -194,7 +201,8 @@ struct Claims {
         let placement = Placement(key: job.key, group: job.group, after: Prerequisite(group: job.afterGroup))
         return .run(
             Claim(
-                seq: job.seq, generation: job.generation, token: request.token, placement: placement,
+                seq: job.seq, uid: job.uid, generation: job.generation, token: request.token,
+                startedAt: table.now, placement: placement,
                 checkpoint: checkpoint.first ?? nil), permit)
     }
 

@@ -61,14 +61,14 @@ struct Completions {
         let (intake, recorded) = (Intake(gate), try Shortcuts(gate: gate).succeed(completions))
         let rest = completions.map { $0.claim }.filter { !recorded.contains($0.token) }
         let jobs = Dictionary(
-            try table.load("seq", in: rest.map { $0.seq }.sorted()).map { ($0.seq, $0) }
+            try table.load("seq", in: rest.map { $0.seq }.sorted()).map { ($0.uid, $0) }
         ) { first, _ in first }
         try intake.prepare(for: followUps)
 
         var writes = Writes()
         let answers = try completions.map { completion -> CompletionAnswer in
             if recorded.contains(completion.claim.token) { return .recorded }
-            guard let job = jobs[completion.claim.seq] else { return .superseded }
+            guard let job = jobs[completion.claim.uid] else { return .superseded }
             return try record(completion, of: job, by: intake, &writes)
         }
         try intake.finish()

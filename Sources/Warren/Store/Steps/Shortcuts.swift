@@ -16,19 +16,25 @@ struct Shortcuts {
         for (queue, requests) in Dictionary(grouping: requests, by: { $0.layout.name })
         where try !table.queue(queue).isLimited(at: table.now) {
             let rows = try sql.run(
-                with: "job, ticket, run, attempt",
-                requests.map { [$0.id.sql, ($0.ticket?.generation).sql, $0.token.sql, $0.attempt.sql] },
+                with: "job, number, ticket, run, attempt",
+                requests.map {
+                    [
+                        $0.id.sql, ($0.ticket?.uid).sql, ($0.ticket?.generation).sql, $0.token.sql,
+                        $0.attempt.sql,
+                    ]
+                },
                 """
                 UPDATE warren_jobs SET state = 'running', token = v.run, attempts = v.attempt, started_at = \(table.now),
                     worker = \(worker.id), process = \(worker.process), due_at = NULL, progress = NULL
-                FROM v WHERE id = v.job AND queue = \(queue) AND generation = v.ticket AND state || '' = 'ready'
+                FROM v WHERE id = v.job AND queue = \(queue) AND uid = v.number AND generation = v.ticket AND state || '' = 'ready'
                     AND has_checkpoint = 0 AND cancel_reason IS NULL
-                RETURNING token, seq, generation, job_key, group_id, after_group
+                RETURNING token, seq, uid, generation, job_key, group_id, after_group
                 """)
             for var row in rows {
                 let token: Int = try row.next()
                 claims[token] = try Claim(
-                    seq: row.next(), generation: row.next(), token: token,
+                    seq: row.next(), uid: row.next(), generation: row.next(), token: token,
+                    startedAt: table.now,
                     placement: Placement(
                         key: row.next(), group: row.next(), after: Prerequisite(group: row.next())))
             }

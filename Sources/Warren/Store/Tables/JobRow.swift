@@ -7,6 +7,8 @@ import WarrenSupport
 final class JobRow {
     /// Counts the jobs in the order of their publishing. It is 0 until the row is inserted.
     var seq = 0
+    /// Random. A restored database gives `seq` out again, so only this says which job a row is.
+    let uid: Int
     let id: String
     let createdAt: Int
     let key: String?
@@ -57,7 +59,7 @@ final class JobRow {
     var saved: [SQLValue] = []
 
     static let fixedColumns: SQL =
-        "id, created_at, job_key, group_id, unique_key, unique_until, after_group, is_urgent"
+        "id, created_at, job_key, group_id, unique_key, unique_until, after_group, is_urgent, uid"
     static let changingColumns: [SQL] = [
         "queue", "name", "size", "state", "generation", "run_at", "due_at", "waits_for", "line_at",
         "is_blocked",
@@ -68,7 +70,8 @@ final class JobRow {
     static let columns: SQL = "seq, \(fixedColumns), \(changingColumns.joined(by: ", "))"
     private static let mostRuns = 50
 
-    init(_ envelope: Envelope, id: String, in queue: String, placement: Placement, at now: Int) {
+    init(_ envelope: Envelope, id: String, uid: Int, in queue: String, placement: Placement, at now: Int) {
+        self.uid = uid
         (self.id, createdAt, key, group, isUrgent) = (
             id, now, placement.key, placement.group, envelope.isUrgent
         )
@@ -84,6 +87,7 @@ final class JobRow {
     init(_ row: inout Row) throws {
         (seq, id, createdAt, key, group) = try (row.next(), row.next(), row.next(), row.next(), row.next())
         (uniqueKey, uniqueUntil, afterGroup, isUrgent) = try (row.next(), row.next(), row.next(), row.next())
+        uid = try row.next()
         (queue, name, size, state, generation) = try (
             row.next(), row.next(), row.next(), row.next(), row.next()
         )
@@ -100,7 +104,7 @@ final class JobRow {
     var fixedValues: [SQLValue] {
         [
             id.sql, createdAt.sql, key.sql, group.sql, uniqueKey.sql, uniqueUntil.sql, afterGroup.sql,
-            isUrgent.sql,
+            isUrgent.sql, uid.sql,
         ]
     }
 

@@ -3,7 +3,7 @@ import WarrenSQL
 /// The store's tables, which docs/store-schema.md describes. Times are in milliseconds since 1970.
 package enum Schema {
     /// A released migration never changes. A new one goes at the end, and raises the version.
-    private static let migrations: [@Sendable (Dialect) -> [SQL]] = [first]
+    private static let migrations: [@Sendable (Dialect) -> [SQL]] = [first, second]
 
     package static var version: Int { migrations.count }
 
@@ -38,6 +38,11 @@ package enum Schema {
             )
         }
         return stored
+    }
+
+    private static func second(_ dialect: Dialect) -> [SQL] {
+        let random: SQL = dialect == .postgres ? "CAST(random() * 9e15 AS BIGINT)" : "abs(random() / 2)"
+        return ["ALTER TABLE warren_jobs ADD uid BIGINT", "UPDATE warren_jobs SET uid = \(random)"]
     }
 
     private static func first(_ dialect: Dialect) -> [SQL] {
