@@ -135,14 +135,22 @@ extension ClaimRequest {
             attempt: job.attempt, token: token,
             isNew: job.metadata.id == nil, mayTakeOver: job.delivery.isRedelivered || job.suspect != nil,
             size: record.ticket == nil ? envelope.body.count : 0
-        ) {
-            var record = record
-            (record.ticket, record.suspicion) = (nil, nil)
-            return NewJob(
-                job.queue.format.copy(
-                    of: envelope, id: job.id, record: record, frameSize: job.channel.frameSize),
-                to: job.queue.layout)
-        }
+        ) { NewJob(job) }
+    }
+}
+
+extension NewJob {
+    /// A delivered job as the store would keep it.
+    fileprivate init(_ job: JobOperation) {
+        var record = job.metadata.record
+        let ticket = record.ticket.take()
+        record.suspicion = nil
+        self.init(
+            job.queue.format.copy(
+                of: job.delivery.envelope, id: job.id, record: record, frameSize: job.channel.frameSize),
+            to: job.queue.layout)
+        uid = job.claim?.uid ?? ticket?.uid ?? uid
+        if let key = ticket?.uniqueKey { placement.unique = .key(key) }
     }
 }
 
@@ -151,6 +159,7 @@ extension Completion {
     init(_ plan: SettlementPlan, of job: JobOperation, under claim: Claim) throws(WarrenError) {
         let layout = job.queue.layout
         self.init(claim: claim, queue: layout.name, attempts: job.attempt)
+        self.job = { NewJob(job) }
         (error, progress) = (plan.reason, job.fractionCompleted.map { Int($0 * 1000) })
         switch plan.disposition {
         case .succeed: (ending, run, result) = (.finished(.succeeded), "succeeded", job.output?.reply)

@@ -28,6 +28,8 @@ package struct JobRecord: Equatable, Sendable {
         let generation: Int
         /// `nil` in a message that a store of schema 1 sent.
         var uid: Int?
+        /// For its row, should that have to be made again from the message.
+        var uniqueKey: String?
     }
 
     package static let headerPrefix = "warren-"
@@ -59,6 +61,7 @@ package struct JobRecord: Equatable, Sendable {
         if let store = headers["warren-store"]?.int {
             ticket = Ticket(store: store, generation: number("warren-generation", upTo: 1 << 48) ?? 0)
             ticket?.uid = headers["warren-uid"]?.int
+            ticket?.uniqueKey = headers["warren-holds"]?.string
         }
         if let filedAt = headers["warren-suspect-at"]?.int {
             suspicion = Suspicion(
@@ -81,6 +84,7 @@ package struct JobRecord: Equatable, Sendable {
             "warren-store": ticket.map { .int($0.store) },
             "warren-generation": ticket.map { .int($0.generation) },
             "warren-uid": ticket?.uid.map(FieldValue.int),
+            "warren-holds": ticket?.uniqueKey.map(FieldValue.string),
             "warren-suspect-at": suspicion.map { .int($0.filedAt.millisecondsSince1970) },
             "warren-suspect-crashes": suspicion.map { .int($0.crashes) },
             "warren-suspect-trial-ms": suspicion.map { .int($0.isolationPeriod.milliseconds) },

@@ -121,7 +121,10 @@ final class Dispatches {
 
     /// `lose` is called for a job whose message cannot be read.
     func take(orElse lose: (JobRow) throws -> Void) throws -> [Dispatch] {
-        let unsent = exchange(&jobs, with: []).filter { $0.state == .ready && $0.dueAt != nil }
+        var seen: Set<Int> = []
+        let unsent = exchange(&jobs, with: []).filter {
+            $0.state == .ready && $0.dueAt != nil && seen.insert($0.uid).inserted
+        }
         try table.loadMessages(of: unsent)
         var taken = exchange(&others, with: [])
         for job in unsent {
@@ -130,7 +133,8 @@ final class Dispatches {
                 continue
             }
             var record = JobRecord()
-            record.ticket = JobRecord.Ticket(store: store, generation: job.generation, uid: job.uid)
+            record.ticket = JobRecord.Ticket(
+                store: store, generation: job.generation, uid: job.uid, uniqueKey: job.uniqueKey)
             envelope.headers.entries += record.headers
             let message = LooseMessage(
                 envelope: envelope, layout: try table.queue(job.queue).layout, target: job.queue)

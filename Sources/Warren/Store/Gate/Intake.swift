@@ -7,10 +7,10 @@ struct NewJob: Sendable {
     /// What RabbitMQ 4 takes unless it is set otherwise. A larger job would be stored, and never be sent.
     static let largestBody = 16 << 20
 
-    let id: String
+    private(set) var id: String
     var uid = JobID.makeUID()
     /// With nothing on it of a delay, a ticket or a suspicion.
-    let envelope: Envelope
+    private(set) var envelope: Envelope
     let layout: QueueLayout
     var placement: Placement
     let delay: Duration
@@ -21,6 +21,17 @@ struct NewJob: Sendable {
         if !placement.isEmpty { message.placement = placement.lasting }
         message.envelope.restorePriority()
         self.envelope = message.envelope
+    }
+
+    /// The job under an id of its own, since another has the one that it came with.
+    var displaced: NewJob {
+        var job = self
+        job.id = "\(id.shortened(to: 200))~\(JobID.derive(from: id, String(envelope.fingerprint)).suffix(12))"
+        job.envelope.messageID = job.id
+        if layout.format == .celery { job.envelope.headers["id"] = .string(job.id) }
+        // Its caller knows it by the first.
+        if envelope.replyTo != nil { job.envelope.correlationID = envelope.correlationID ?? id }
+        return job
     }
 
     var locks: [Lock] { Lock.all(for: placement, in: layout.name) }
@@ -126,6 +137,11 @@ final class Intake {
             known[ScopedName(job.id), default: []].append(first)
             return .duplicate(of: first)
         }
+        return .added(try insert(job, at: runAt))
+    }
+
+    private func insert(_ job: NewJob, at runAt: Int, holdsUniqueKey: Bool = true) throws -> JobRow {
+        let queue = job.layout.name
         if try !table.queue(queue).isStored { try table.changeQueue(job.layout) }
         let row = JobRow(
             job.envelope, id: job.id, uid: job.uid, in: queue, placement: job.placement, at: table.now)
@@ -138,9 +154,24 @@ final class Intake {
                 }
             ))
         known[ScopedName(job.id), default: []].append(row)
-        if let key = row.uniqueKey { uniqueHolders[ScopedName(key, in: queue)] = row }
+        if let key = row.uniqueKey, holdsUniqueKey { uniqueHolders[ScopedName(key, in: queue)] = row }
         if let group = row.afterGroup { sealed[ScopedName(group)] = true }
-        return .added(row)
+        return row
+    }
+
+    /// Gives a row again to a job that had one. If another job has taken its place, the row is to be dead, and this says why.
+    func bringBack(_ job: NewJob, generation: Int) throws -> (row: JobRow, obstacle: String?) {
+        var (job, obstacle) = (job, String?.none)
+        if self.job(job.id, in: job.layout.name) != nil {
+            (job, obstacle) = (job.displaced, "id")
+            try prepare(for: [], otherIDs: [job.id])
+        } else if original(of: job, from: nil) != nil {
+            obstacle = "unique key"
+        }
+        if let row = self.job(job.id, in: job.layout.name) { return (row, nil) }
+        let row = try insert(job, at: table.now, holdsUniqueKey: obstacle == nil)
+        row.generation = generation
+        return (row, obstacle.map { "the store lost its row, and another job has its \($0) now" })
     }
 
     /// Inserts the jobs, and takes each to the gate.

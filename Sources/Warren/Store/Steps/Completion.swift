@@ -23,6 +23,8 @@ struct Completion: Sendable {
     /// In thousandths.
     var progress: Int?
     var result: Message?
+    /// For its row, if that has gone. A job that did not run needs none, since its message goes back.
+    var job: (@Sendable () -> NewJob)?
     var followUps: [NewJob] = []
     /// Its dead letter and replies.
     var messages: [LooseMessage] = []
@@ -60,15 +62,24 @@ struct Completions {
             in: completions.map(\.queue) + followUps.map(\.layout.name))
         let (intake, recorded) = (Intake(gate), try Shortcuts(gate: gate).succeed(completions))
         let rest = completions.map { $0.claim }.filter { !recorded.contains($0.token) }
-        let jobs = Dictionary(
+        var jobs = Dictionary(
             try table.load("seq", in: rest.map { $0.seq }.sorted()).map { ($0.uid, $0) }
         ) { first, _ in first }
+        let obstacles = try bringBack(
+            completions.filter { !recorded.contains($0.claim.token) && jobs[$0.claim.uid] == nil },
+            into: &jobs, by: intake)
         try intake.prepare(for: followUps)
 
         var writes = Writes()
         let answers = try completions.map { completion -> CompletionAnswer in
             if recorded.contains(completion.claim.token) { return .recorded }
             guard let job = jobs[completion.claim.uid] else { return .superseded }
+            var completion = completion
+            if let obstacle = obstacles[job.uid] {
+                completion.ending = .finished(.dead)
+                completion.error =
+                    "\(obstacle); its last run \(completion.error.map { "failed: \($0)" } ?? "ended as \(completion.run ?? "interrupted")")"
+            }
             return try record(completion, of: job, by: intake, &writes)
         }
         try intake.finish()
@@ -83,6 +94,28 @@ struct Completions {
         return answers
     }
 
+    /// Finds or makes the rows that are not where their claims found them. Returns why some are to be dead.
+    private func bringBack(_ completions: [Completion], into rows: inout [Int: JobRow], by intake: Intake)
+        throws
+        -> [Int: String]
+    {
+        let lost = completions.compactMap { completion in completion.job.map { (completion.claim, $0()) } }
+        try intake.prepare(for: lost.map(\.1))
+        var obstacles: [Int: String] = [:]
+        for (claim, job) in lost {
+            rows[claim.uid] = intake.job(job.id, uid: claim.uid, in: job.layout.name)
+            // The row of an older claim may have been pruned.
+            guard rows[claim.uid] == nil,
+                try table.now - claim.startedAt < table.queue(job.layout.name).retention.milliseconds
+            else { continue }
+            let (row, obstacle) = try intake.bringBack(job, generation: claim.generation)
+            (rows[claim.uid], obstacles[claim.uid]) = (row, obstacle)
+            row.startedAt = row.startedAt ?? claim.startedAt
+        }
+        try intake.finish()
+        return obstacles
+    }
+
     private struct Writes {
         var messages: [LooseMessage] = []
         var properties: [[SQLValue]] = []
@@ -94,7 +127,8 @@ struct Completions {
         throws -> CompletionAnswer
     {
         let isLatest = job.token == completion.claim.token
-        guard job.generation == completion.claim.generation, !job.state.isFinished else {
+        // A row that is behind its claim has been rolled back.
+        guard job.generation <= completion.claim.generation, !job.state.isFinished else {
             return job.state == .cancelled ? .cancelled : isLatest ? .recorded : .superseded
         }
         if case .released = completion.ending, !isLatest || job.state != .running { return .recorded }
@@ -102,6 +136,7 @@ struct Completions {
             return .refused(refusal)
         }
 
+        job.generation = completion.claim.generation
         let reason = completion.isSuccess ? nil : job.cancelReason
         if let run = completion.run, !completion.isSuccess {
             job.endRun(
