@@ -13,8 +13,12 @@ extension OnRabbitMQ {
             try await it.run(
                 "publish", it.queue, "--id", "a", "--job", "echo", "--body", "hello", "--delay", "1h")
             #expect(
-                try await it.run("publish", it.queue, "--id", "a", "--body", "x").output.contains(
-                    "duplicate of the one with id a"))
+                try await it.run("publish", it.queue, "--id", "a", "--job", "echo", "--body", "hello").output
+                    .contains(
+                        "duplicate of the one with id a"))
+            #expect(
+                try await it.run("publish", it.queue, "--id", "a", "--body", "x", status: 1).errors.contains(
+                    "another name or body"))
             let waiter = try it.start("jobs", "wait", "a")
             _ = try it.start(
                 "work", it.queue, "--backoff", "1h", "--", "sh", "-c",

@@ -68,7 +68,7 @@ struct DatabaseTests {
         async throws
     {
         let (store, results) = (try Store(url: engine.newURL()), Shared<[Int: Bool]>([:]))
-        let batcher = Batcher<Int, Void>(SystemRuntime()) { numbers, _ throws(WarrenError) in
+        let batcher = Batcher<Int, Void>(SystemRuntime()) { numbers throws(WarrenError) in
             try await store.write { sql in
                 for number in numbers {
                     try sql.run(

@@ -85,4 +85,45 @@ struct IdentityTests {
         #expect(jobs.map(\.state) == [.dead, .succeeded] && it.starts.value == [1, 2])
         #expect(jobs.first?.error?.contains("another job has its \(taken)") == true)
     }
+
+    @Test(arguments: Engine.all) func anotherClientsBodiesAllRunUnderOneID(engine: Engine) async throws {
+        let it = try Fixture(engine)
+        for number in [1, 2, 3, 2, 1] { try await it.sendDirectly(Message(Step(number), id: "same")) }
+        try await it.running {}
+        #expect(try await it.jobs.counts()[.succeeded] == 3 && it.starts.value.sorted() == [1, 2, 3])
+    }
+
+    @Test(arguments: Engine.all) func aKnownIDTakesOnlyTheNameAndBodyThatItFirstHad(engine: Engine)
+        async throws
+    {
+        let it = try Fixture(engine)
+        func publish(_ body: String, name: String = "a") async -> String {
+            await errorText {
+                try await it.publisher.publish(
+                    Message(body: Data(body.utf8), name: name, id: "42"), to: "q",
+                    unique: .key("u", debounce: .seconds(5)))
+            }
+        }
+        #expect(await publish(#"{"x": 1, "y": [{"a": 1, "b": 2}]}"#) == "no error")
+        try await it.publisher.publish(Step(7), to: "q", unique: .key("u", debounce: .seconds(5)))
+        #expect(await publish(#"{"y":[{"b":2,"a":1}],"x":1}"#) == "no error")
+        #expect(await publish(#"{"x": 2, "y": [{"a": 1, "b": 2}]}"#).contains("another name or body"))
+        #expect(
+            await publish(#"{"x": 1, "y": [{"a": 1, "b": 2}]}"#, name: "b").contains("another name or body"))
+        #expect(try await it.jobs.list().jobs.map(\.name) == ["step"])
+    }
+
+    @Test(arguments: Engine.all) func onlyAReplayRevivesADeadJob(engine: Engine) async throws {
+        let it = try Fixture(engine) { $0.retry = .never }
+        try await it.running {
+            for step in [Step(1, failures: 9), Step(1, failures: 9), Step(2)] {
+                try await it.sendDirectly(Message(step, id: "a"))
+                try await it.broker.waitUntilIdle()
+            }
+            #expect(
+                await errorText { try await it.publisher.publish(Step(1, failures: 9), to: "q", id: "a") }
+                    .contains("is dead"))
+        }
+        #expect(try await it.state("a") == .dead && it.starts.value == [1, 2])
+    }
 }

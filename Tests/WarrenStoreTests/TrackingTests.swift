@@ -56,13 +56,13 @@ struct TrackingTests {
         try await it.running {
             let receipts: [PublishReceipt] = [
                 try await it.publisher.publish(Step(1), to: "q", id: "a"),
-                try await it.publisher.publish(Step(2), to: "q", id: "a"),
+                try await it.publisher.publish(Step(1), to: "q", id: "a"),
             ]
             #expect(
                 receipts.map(\.isDuplicate) == [false, true]
                     && it.metric("warren_duplicate_publishes_total") == 1)
             try await it.broker.waitUntilIdle()
-            try await it.sendDirectly(Message(Step(3), id: "a"))
+            try await it.sendDirectly(Message(Step(1), id: "a"))
             try await it.broker.waitUntilIdle()
             #expect(it.starts.value == [1] && it.metric("warren_dropped_messages_total") == 1)
             try await it.publisher.publish(Step(4), to: "other", id: "a")

@@ -116,10 +116,12 @@ public struct DeadLetters: Sendable {
         }
         return try await scan(filter).move(limit: limit, handingOver: revival) { letter throws(WarrenError) in
             let message = try correct(letter.message)
-            return try OutgoingMessage(
+            var outgoing = try OutgoingMessage(
                 moving: scope == .orphans ? message : message.startingOver,
                 record: scope == .orphans ? JobRecord(message.envelope.headers) : JobRecord(),
                 to: letter.queue, settings)
+            outgoing.envelope.headers[JobRecord.replayHeader] = scope == .orphans ? nil : .bool(true)
+            return outgoing
         }
     }
 

@@ -27,14 +27,14 @@ final class JobTracker: Sendable {
         let sender = DispatchSender(
             store: store, publisher: publisher, declares: own.declares, log: settings.log, lag: .seconds(1))
         (self.store, self.jobs, self.sender, self.runtime) = (store, jobs, sender, runtime)
-        claims = Batcher(runtime) { requests, _ throws(WarrenError) in
+        claims = Batcher(runtime) { requests throws(WarrenError) in
             let (answers, dispatches) = try await store.change(runtime, sends: true) {
                 try Claims(gate: $0, store: store.knownID, worker: worker).answer(requests)
             }
             sender.send(dispatches)
             return answers
         }
-        completions = Batcher(runtime) { completions, _ throws(WarrenError) in
+        completions = Batcher(runtime) { completions throws(WarrenError) in
             let (answers, dispatches) = try await store.change(runtime, sends: true) {
                 try Completions(gate: $0).record(completions)
             }
@@ -134,7 +134,7 @@ extension ClaimRequest {
             id: job.id, layout: job.queue.layout, ticket: record.ticket, readyAt: record.readyAt,
             attempt: job.attempt, token: token,
             isNew: job.metadata.id == nil, mayTakeOver: job.delivery.isRedelivered || job.suspect != nil,
-            size: record.ticket == nil ? envelope.body.count : 0
+            isReplay: record.isReplay, size: record.ticket == nil ? envelope.body.count : 0
         ) { NewJob(job) }
     }
 }

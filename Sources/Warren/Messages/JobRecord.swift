@@ -20,6 +20,8 @@ package struct JobRecord: Equatable, Sendable {
     /// When the message became, or becomes, ready. ``OutgoingMessage`` writes it.
     private(set) var readyAt: Date?
     var expiresAt: Date?
+    /// Whether it is a dead letter that was replayed with no store at hand. No copy keeps this.
+    private(set) var isReplay = false
     package var ticket: Ticket?
 
     /// The mark of a tracked job's message. Its row takes only the message of its present generation.
@@ -36,6 +38,7 @@ package struct JobRecord: Equatable, Sendable {
     static let readyAtHeader = "warren-ready-at"
     /// The publisher writes this one, and every copy but a replay keeps it.
     static let expiryHeader = "warren-expires-at"
+    static let replayHeader = "warren-replay"
     static let errorHeader = "warren-error"
     static let delayHeaderPrefix = "warren-delay-"
     static let mostAttempts = 1_000_000
@@ -52,6 +55,7 @@ package struct JobRecord: Equatable, Sendable {
             headers[name]?.int.map { min(max($0, 0), limit) }
         }
         expiresAt = headers[Self.expiryHeader]?.int.map(Date.init(millisecondsSince1970:))
+        isReplay = headers[Self.replayHeader] == .bool(true)
         attempts = number("warren-attempts", upTo: Self.mostAttempts) ?? 0
         passes = UInt8(number("warren-passes", upTo: 255) ?? 0)
         shareLimit = number("warren-share-limit", upTo: Int(UInt16.max)).map { UInt16(max($0, 1)) }

@@ -18,7 +18,7 @@ final class DispatchSender: Sendable {
     init(store: Store, publisher: ConfirmingPublisher, declares: Bool, log: Log, lag: Duration = .zero) {
         (self.publisher, self.declares, self.log, self.lag) = (publisher, declares, log, lag)
         unanswered = Awaitable((0, 0), runtime: publisher.runtime)
-        confirmations = Batcher(publisher.runtime) { sources, _ throws(WarrenError) in
+        confirmations = Batcher(publisher.runtime) { sources throws(WarrenError) in
             try await store.write { try Dispatch.confirm(sources, in: $0) }
             return sources.map { _ in }
         }

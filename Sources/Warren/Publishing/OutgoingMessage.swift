@@ -5,10 +5,11 @@ import WarrenSupport
 /// A message that is ready to be sent.
 package struct OutgoingMessage: Sendable {
     private(set) var route: Route
-    package private(set) var envelope: Envelope
+    package internal(set) var envelope: Envelope
     private var delay = Duration.zero
     /// Whether it is a new job that asks for something which only a store can give.
     private(set) var needsStore = false
+    var mayRepeat = false
 
     /// A new job. This checks everything that the broker would hang up over.
     init(_ message: Message, to layout: QueueLayout, when: StartTime, at now: Date) throws(WarrenError) {
@@ -61,7 +62,11 @@ package struct OutgoingMessage: Sendable {
     }
 
     /// A new job as a store takes it, which keeps the delay itself.
-    var asNewJob: NewJob { NewJob(envelope.fresh(), to: route.layout, after: delay) }
+    var asNewJob: NewJob {
+        var job = NewJob(envelope.fresh(), to: route.layout, after: delay)
+        job.mayRepeat = mayRepeat
+        return job
+    }
 
     func publication(token: Int) -> Publication {
         // RabbitMQ returns a mandatory message to a direct reply-to address even when it has delivered it.

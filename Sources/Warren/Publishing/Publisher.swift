@@ -157,9 +157,11 @@ public final class Publisher: Sendable {
     package func prepare(_ message: Message, to queue: String, when: StartTime) throws(WarrenError)
         -> OutgoingMessage
     {
-        try OutgoingMessage(
+        var outgoing = try OutgoingMessage(
             settings.format.pack(named(message)), to: settings.layout(of: queue), when: when,
             at: settings.broker.runtime.date)
+        outgoing.mayRepeat = settings.repeatsJobs
+        return outgoing
     }
 
     func encode(_ job: some Job, id: String?, priority: JobPriority, expiresAt: Date?)

@@ -21,6 +21,9 @@ public struct PublisherSettings: Sendable {
         didSet { if format == .celery { queueKind = .classic } }
     }
 
+    /// Whether an id that the store knows is always the same job, as it is for a scheduler.
+    var repeatsJobs = false
+
     /// Creates the default settings for a broker.
     public init(broker: Broker) {
         self.broker = broker

@@ -28,17 +28,17 @@ final class TrackingPublisher: PublishTarget {
         (self.store, self.runtime, self.sender, self.monitor, lookup) = (
             store, runtime, sender, monitor, JobLookup(store, runtime: runtime)
         )
-        queueLookups = Batcher(runtime) { names, _ throws(WarrenError) in
+        queueLookups = Batcher(runtime) { names throws(WarrenError) in
             let untracked = try await store.read { try QueueRecord.read(names, in: $0) }.filter {
                 !$0.isTracked
             }.map(\.name)
             return names.map { !untracked.contains($0) }
         }
-        additions = Batcher(runtime) { jobs, isRepeat throws(WarrenError) in
+        additions = Batcher(runtime) { jobs throws(WarrenError) in
             // What an application has committed to the outbox was published before these.
             if jobs.contains(where: { !$0.placement.isEmpty }) { try await store.takeOutbox(runtime) }
             let (answers, dispatches) = try await store.change(runtime, sends: true) {
-                try Self.add(jobs, isRepeat: isRepeat, through: $0)
+                try Self.add(jobs, through: $0)
             }
             let sent = Promise<Void>(runtime)
             let timer = runtime.schedule(after: Self.brokerPatience) { sent.fulfill(()) }
@@ -124,12 +124,12 @@ final class TrackingPublisher: PublishTarget {
     }
 
     /// After a commit whose answer was lost, a job finds its own row, and is no duplicate.
-    private static func add(_ jobs: [NewJob], isRepeat: Bool, through gate: Gate) throws -> [Answer] {
+    private static func add(_ jobs: [NewJob], through gate: Gate) throws -> [Answer] {
         let intake = Intake(gate)
         try intake.prepare(for: jobs)
         let answers = try jobs.map { job -> Answer in
             if let refusal = try intake.refusal(of: [job]) { return .refused(refusal) }
-            guard case .duplicate(let first) = try intake.add(job), !isRepeat || first.id != job.id else {
+            guard case .duplicate(let first) = try intake.add(job), first.uid != job.uid else {
                 return .stored(original: nil)
             }
             return .stored(original: first.id)

@@ -24,6 +24,8 @@ public final class Scheduler: Sendable, LongRunning {
 
     /// Creates a scheduler that publishes with `settings`. It does not connect yet.
     public init(_ settings: PublisherSettings) {
+        var settings = settings
+        settings.repeatsJobs = true
         publisher = Publisher(settings)
         state = Awaitable(State(), runtime: settings.broker.runtime)
     }

@@ -5,9 +5,7 @@ import WarrenSupport
 /// They keep their order. While the store is away, each waits until its own deadline.
 final class Batcher<Request: Sendable, Answer: Sendable>: Sendable {
     typealias Completion = @Sendable (Result<Answer, WarrenError>) -> Void
-    /// `isRepeat` says that an earlier try may have been committed.
-    typealias Perform =
-        @Sendable (_ requests: [Request], _ isRepeat: Bool) async throws(WarrenError) -> [Answer]
+    typealias Perform = @Sendable ([Request]) async throws(WarrenError) -> [Answer]
 
     /// It changes only under the lock.
     private final class Entry: @unchecked Sendable {
@@ -143,7 +141,7 @@ final class Batcher<Request: Sendable, Answer: Sendable>: Sendable {
     private func attempt(_ batch: [(token: Int, entry: Entry)]) async -> Bool {
         do {
             let answers = try await perform(
-                batch.map { $0.entry.request }, state.read { _ in batch.contains { $0.entry.mayBeStored } })
+                batch.map { $0.entry.request })
             let entries = state.update { state in
                 state.outage = nil
                 return batch.map { state.entries.removeValue(forKey: $0.token) }

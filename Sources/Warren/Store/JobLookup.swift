@@ -10,7 +10,7 @@ final class JobLookup: Sendable {
 
     init(_ store: Store, runtime: any Runtime) {
         (self.store, self.runtime) = (store, runtime)
-        lookups = Batcher(runtime) { ids, _ throws(WarrenError) in
+        lookups = Batcher(runtime) { ids throws(WarrenError) in
             try await store.read { sql in
                 let search = JobSearch(sql: sql)
                 let jobs = Dictionary(grouping: try search.snapshots(of: search.rows("id", in: ids))) {

@@ -13,6 +13,8 @@ struct NewJob: Sendable {
     private(set) var envelope: Envelope
     let layout: QueueLayout
     var placement: Placement
+    /// Whether its id alone says that it is the job which the store has, as for an occurrence of a schedule.
+    var mayRepeat = false
     let delay: Duration
 
     init(_ envelope: Envelope, to layout: QueueLayout, after delay: Duration = .zero) {
@@ -103,7 +105,14 @@ final class Intake {
         var siblings: Set<ScopedName> = []
         for job in jobs {
             defer { siblings.insert(ScopedName(job.id)) }
-            guard self.job(job.id, in: job.layout.name) == nil else { continue }
+            if let row = self.job(job.id, in: job.layout.name) {
+                if row.uid == job.uid || job.mayRepeat { continue }
+                guard try table.job(row, matches: job.envelope) else {
+                    return "a job with another name or body has the id '\(job.id)' already"
+                }
+                guard row.state == .dead else { continue }
+                return "the job with the id '\(job.id)' is dead; to run it again, retry it"
+            }
             if let flaw = job.placement.flaw { return flaw }
             if job.envelope.body.count > NewJob.largestBody {
                 return "its body is larger than 16 MiB, the most for a tracked job"

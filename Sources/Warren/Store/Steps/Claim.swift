@@ -16,6 +16,7 @@ struct ClaimRequest: Sendable {
     let isNew: Bool
     /// Whether a worker was given the message before, so that a run which seems to be under way is over.
     let mayTakeOver: Bool
+    var isReplay = false
     var needsPermit = true
     let size: Int
     /// The message as the store would keep it, which only one that has no row needs.
@@ -82,15 +83,14 @@ struct Claims {
 
     private func examine(_ requests: [ClaimRequest]) throws -> [ClaimAnswer] {
         let (intake, own) = (Intake(gate), requests.filter { $0.ticket?.store ?? store == store })
-        let strangers = own.filter { $0.ticket == nil }.map { ($0, $0.job()) }
-        try intake.prepare(for: strangers.map(\.1), otherIDs: own.map(\.id), in: own.map(\.layout.name))
-        let pruned = own.filter { $0.ticket != nil && intake.job($0.id, in: $0.layout.name) == nil }.map {
-            ($0, $0.job())
-        }
-        try intake.prepare(for: pruned.map(\.1))
+        try intake.prepare(for: [], otherIDs: own.map(\.id), in: own.map(\.layout.name))
+        let unknown = own.filter { $0.ticket == nil || row(of: $0, in: intake) == nil }.map { ($0, $0.job()) }
+        try intake.prepare(for: unknown.map(\.1))
         var refusals: [Int: ClaimAnswer] = [:]
-        for (request, job) in strangers + pruned {
-            refusals[request.token] = try adopt(job, for: request, by: intake)
+        for (request, job) in unknown {
+            refusals[request.token] =
+                try request.ticket.map { try bringBack(job, with: $0, for: request, by: intake) }
+                ?? adopt(job, for: request, by: intake)
         }
         try intake.finish()
         try gate.advance()
@@ -99,9 +99,7 @@ struct Claims {
         let answers = try requests.map { request -> ClaimAnswer in
             guard request.ticket?.store ?? store == store else { return .otherStore }
             if let refusal = refusals[request.token] { return refusal }
-            guard let job = intake.job(request.id, in: request.layout.name),
-                ScopedName(job.id) == ScopedName(request.id)
-            else {
+            guard let job = row(of: request, in: intake) else {
                 return .drop("another job has its unique key")
             }
             if let refusal = try refusal(of: request, for: job) { return refusal }
@@ -113,31 +111,61 @@ struct Claims {
         return answers
     }
 
-    /// Gives a row to a message that has none, and takes one for a dead job as its replay. Returns `nil` if it may go on.
-    private func adopt(_ job: NewJob, for request: ClaimRequest, by intake: Intake) throws -> ClaimAnswer? {
-        if let row = intake.job(job.id, in: job.layout.name) {
-            if row.state == .dead, row.token != request.token { try gate.revive(row, as: job.envelope) }
-            return nil
+    private func row(of request: ClaimRequest, in intake: Intake) -> JobRow? {
+        let own = intake.job(request.id, uid: request.ticket?.uid, in: request.layout.name)
+        let moved = intake.jobs(request.id).first { $0.generation > request.ticket?.generation ?? .max }
+        return (own ?? (request.ticket?.uid == nil ? moved : nil)).flatMap {
+            ScopedName($0.id) == ScopedName(request.id) ? $0 : nil
         }
-        var (job, objection) = (job, try intake.refusal(of: [job]).map { "cannot track the job: \($0)" })
-        if let ticket = request.ticket {
-            if intake.jobs(job.id).contains(where: { $0.generation > ticket.generation }) {
-                return .drop("the job has been moved to another queue")
-            }
-            // A younger message has outlived its row only if the database has lost that, and then it should run.
-            if try table.now - (request.readyAt?.millisecondsSince1970 ?? 0)
-                > table.queue(job.layout.name).retention.milliseconds
-            {
-                objection =
-                    "its row has been pruned, so it may have run or been cancelled; replay it to run it"
-            }
-        }
-        if objection != nil { job.placement = Placement() }
-        job.uid = request.ticket?.uid ?? job.uid
-        guard case .added(let row) = try intake.add(job) else { return nil }
-        (row.generation, row.token) = (request.ticket?.generation ?? 1, request.token)
-        guard let objection else { return nil }
+    }
 
+    /// Gives a row to another client's message. Returns `nil` if it may go on.
+    private func adopt(_ job: NewJob, for request: ClaimRequest, by intake: Intake) throws -> ClaimAnswer? {
+        var job = job
+        if let row = intake.job(job.id, in: job.layout.name) {
+            if request.isReplay, row.state == .dead, row.token != request.token {
+                try gate.revive(row, as: job.envelope)
+            }
+            if try table.job(row, matches: job.envelope) { return nil }
+            job = job.displaced
+            try intake.prepare(for: [job])
+            if intake.job(job.id, in: job.layout.name) != nil {
+                return .drop("the store has the job already")
+            }
+        }
+        let objection = try intake.refusal(of: [job]).map { "cannot track the job: \($0)" }
+        if objection != nil { job.placement = Placement() }
+        guard case .added(let row) = try intake.add(job) else {
+            return .drop("another job has its unique key")
+        }
+        row.token = request.token
+        return try objection.map { try reject(row, of: job, because: $0) }
+            ?? (job.id == request.id ? nil : .putOff)
+    }
+
+    /// The same for a message that has outlived its row.
+    private func bringBack(
+        _ job: NewJob, with ticket: JobRecord.Ticket, for request: ClaimRequest, by intake: Intake
+    )
+        throws -> ClaimAnswer?
+    {
+        if row(of: request, in: intake) != nil { return nil }
+        if let other = intake.job(job.id, in: job.layout.name), try table.job(other, matches: job.envelope) {
+            return .drop("the job has been published again")
+        }
+        let (row, obstacle) = try intake.bringBack(job, generation: ticket.generation)
+        guard row.seq == 0 else { return .drop("the job is \(row.state.rawValue) already") }
+        // A younger message has outlived its row only if the database has lost that, and then it should run.
+        let mayBePruned =
+            try table.now - (request.readyAt?.millisecondsSince1970 ?? 0)
+            > table.queue(job.layout.name).retention.milliseconds
+        let objection =
+            mayBePruned
+            ? "its row has been pruned, so it may have run or been cancelled; replay it to run it" : obstacle
+        return try objection.map { try reject(row, of: job, because: $0) }
+    }
+
+    private func reject(_ row: JobRow, of job: NewJob, because objection: String) throws -> ClaimAnswer {
         var record = JobRecord(job.envelope.headers)
         (record.error, record.failedAt, record.worker) = (
             objection, Date(millisecondsSince1970: table.now), worker.id
@@ -145,14 +173,14 @@ struct Claims {
         try gate.end(row, as: .dead, error: objection)
         try gate.dispatches.add([
             LooseMessage(
-                envelope: job.envelope.copy(id: job.id, record: record), layout: job.layout,
+                envelope: job.envelope.copy(id: row.id, record: record), layout: job.layout,
                 target: job.layout.dead)
         ])
         return .rejected(objection)
     }
 
     private func refusal(of request: ClaimRequest, for job: JobRow) throws -> ClaimAnswer? {
-        if request.ticket?.uid ?? job.uid != job.uid { return .drop("another job has its id") }
+        if job.queue != request.layout.name { return .drop("the job has been moved to another queue") }
         if job.state == .cancelled { return .cancelled }
         if job.state.isFinished { return .drop("the job is \(job.state.rawValue) already") }
         if request.ticket?.generation ?? .max < job.generation { return .drop("the job has a newer message") }

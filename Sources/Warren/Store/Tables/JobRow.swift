@@ -52,6 +52,8 @@ final class JobRow {
     var resultSize: Int?
     /// As JSON, the runs that have ended without success.
     private var runs: String?
+    /// That of the message which it was published with, once it has another.
+    var firstFingerprint: Int?
 
     /// Its message, if this transaction has it.
     var envelope: Envelope?
@@ -65,7 +67,7 @@ final class JobRow {
         "is_blocked",
         "holds_key", "has_dependents", "attempts", "token", "process", "worker", "started_at", "ended_at",
         "progress",
-        "error", "cancel_reason", "has_checkpoint", "result_size", "runs",
+        "error", "cancel_reason", "has_checkpoint", "result_size", "runs", "first_fingerprint",
     ]
     static let columns: SQL = "seq, \(fixedColumns), \(changingColumns.joined(by: ", "))"
     private static let mostRuns = 50
@@ -97,7 +99,7 @@ final class JobRow {
         (holdsKey, hasDependents, attempts, token) = try (row.next(), row.next(), row.next(), row.next())
         (process, worker, startedAt, endedAt) = try (row.next(), row.next(), row.next(), row.next())
         (progress, error, cancelReason, hasCheckpoint) = try (row.next(), row.next(), row.next(), row.next())
-        (resultSize, runs) = try (row.next(), row.next())
+        (resultSize, runs, firstFingerprint) = try (row.next(), row.next(), row.next())
         saved = changingValues
     }
 
@@ -115,7 +117,7 @@ final class JobRow {
             isBlocked.sql, holdsKey.sql, hasDependents.sql, attempts.sql, token.sql, process.sql, worker.sql,
             startedAt.sql, endedAt.sql, progress.sql, error.sql, cancelReason.sql, hasCheckpoint.sql,
             resultSize.sql,
-            runs.sql,
+            runs.sql, firstFingerprint.sql,
         ]
     }
 

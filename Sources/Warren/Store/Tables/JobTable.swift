@@ -131,7 +131,17 @@ final class JobTable {
         try notify(ifDueSoon: jobs)
     }
 
+    /// Whether a job was published with this name and body, or has them now.
+    func job(_ job: JobRow, matches envelope: Envelope) throws -> Bool {
+        // Not kept, since the messages of many such jobs would not fit in memory.
+        let stored = try job.envelope ?? JobSearch(sql: sql).message(of: job)?.envelope
+        if stored?.type == envelope.type, stored?.body == envelope.body { return true }
+        return [job.firstFingerprint, stored?.fingerprint].contains(envelope.fingerprint)
+    }
+
     func replaceMessage(of job: JobRow, with envelope: Envelope) throws {
+        try loadMessages(of: [job])
+        job.firstFingerprint = job.firstFingerprint ?? job.envelope?.fingerprint
         (job.envelope, job.name, job.size) = (envelope, Message(envelope).name, envelope.body.count)
         try sql.run(
             "UPDATE warren_payloads SET properties = \(envelope.encodedProperties), body = \(envelope.body) WHERE job = \(job.seq)"

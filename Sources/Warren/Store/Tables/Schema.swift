@@ -42,7 +42,10 @@ package enum Schema {
 
     private static func second(_ dialect: Dialect) -> [SQL] {
         let random: SQL = dialect == .postgres ? "CAST(random() * 9e15 AS BIGINT)" : "abs(random() / 2)"
-        return ["ALTER TABLE warren_jobs ADD uid BIGINT", "UPDATE warren_jobs SET uid = \(random)"]
+        return [
+            "ALTER TABLE warren_jobs ADD uid BIGINT", "UPDATE warren_jobs SET uid = \(random)",
+            "ALTER TABLE warren_jobs ADD first_fingerprint BIGINT",
+        ]
     }
 
     private static func first(_ dialect: Dialect) -> [SQL] {
