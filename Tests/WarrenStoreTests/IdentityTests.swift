@@ -126,4 +126,19 @@ struct IdentityTests {
         }
         #expect(try await it.state("a") == .dead && it.starts.value == [1, 2])
     }
+
+    @Test(arguments: Engine.all) func anIDThatIsUsedAgainHasFollowUpsOfItsOwn(engine: Engine) async throws {
+        let it = try Fixture(engine) { $0.retention = .seconds(2) }
+        it.handle { step, context in try context.publish(step, to: "other") }
+        try await it.running {
+            for _ in 0..<2 {
+                try await it.publisher.publish(Step(1), to: "q", id: "nightly")
+                try await eventually(is: 0) {
+                    try await it.broker.advance(by: .seconds(3))
+                    return try await it.jobs.counts(matching: JobQuery(queue: "q")).total
+                }
+            }
+        }
+        #expect(try await it.jobs.counts(matching: JobQuery(queue: "other")).total == 2)
+    }
 }

@@ -86,6 +86,8 @@ extension JobContext {
         // A caller that sent no correlation id knows its reply by the first job's id.
         if followUpReplies, message.correlationID == nil { message.correlationID = id }
         let isTracked = operation.claim != nil
+        // An id is free again once its job is pruned, and its follow-ups may outlast that.
+        let parent = operation.claim.map { String($0.uid) } ?? id
         return try operation.changeOutput { output throws(WarrenError) in
             let size = output.followUpBytes + message.body.count + message.envelope.headers.encodedSize
             guard output.followUps.count < JobOutput.most.followUps, size <= JobOutput.most.bytes else {
@@ -93,7 +95,7 @@ extension JobContext {
                     .invalidMessage,
                     "a job can have 100,000 follow-ups, of 128 MiB in all; fan out in two steps")
             }
-            let id = message.id ?? JobID.derive(from: self.queue, self.id, String(output.followUps.count))
+            let id = message.id ?? JobID.derive(from: self.queue, parent, String(output.followUps.count))
             message.id = id
             message = try layout.format.pack(message)
             if try OutgoingMessage(message, to: layout, when: when, at: now).needsStore, !isTracked {

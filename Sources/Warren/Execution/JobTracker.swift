@@ -181,6 +181,10 @@ extension Completion {
                             at: job.queue.runtime.date
                         ).asNewJob
                     }
+                    // A run that is repeated after a restore may find the follow-ups of the first.
+                    for index in followUps.indices {
+                        followUps[index].uid = claim.uid &+ (index + 1) &* 0x1E37_79B9_7F4A_7C15
+                    }
                 } catch { throw WarrenError(error.code, "cannot publish a follow-up: \(error.reason)") }
             case .copy(let copy, to: layout.name):
                 ending = .again(
