@@ -141,4 +141,17 @@ struct IdentityTests {
         }
         #expect(try await it.jobs.counts(matching: JobQuery(queue: "other")).total == 2)
     }
+
+    @Test(arguments: Engine.all) func onlyASettingThatWasGivenChangesAQueuesRecord(engine: Engine)
+        async throws
+    {
+        let it = try Fixture(engine) { ($0.retention, $0.kind) = (.seconds(90 * 86_400), .classic) }
+        try await it.publisher.publish(Step(1), to: "q", id: "a")
+        try await it.running {}
+        let plain = Worker(it.broker.workerSettings)
+        plain.queue("q").handleMessages { _, _ in }
+        try await it.broker.running(plain) {}
+        let record = try await it.record(of: "q")
+        #expect(record.retention == .seconds(90 * 86_400) && record.layout.kind == .classic)
+    }
 }

@@ -1,7 +1,7 @@
 /// How a worker declares a queue and runs its jobs.
 public struct QueueSettings: Sendable {
     /// The kind of queue to declare. One that exists is used as it is.
-    public var kind = QueueKind.quorum
+    public var kind = QueueKind.quorum { didSet { given.kind = kind } }
     /// Whether to declare what is missing. Without it, the queue must exist when the worker starts.
     public var declares = true
     /// The exchanges that feed the queue, besides the default one.
@@ -16,13 +16,16 @@ public struct QueueSettings: Sendable {
     public var nameSource = JobNameSource.type
     /// How jobs are laid out in messages. Choosing Celery's also sets `kind` to classic, as Celery's queues are.
     public var format = JobFormat.warren {
-        didSet { if format == .celery { kind = .classic } }
+        didSet {
+            given.format = format
+            if format == .celery { kind = .classic }
+        }
     }
 
     /// Whether the worker's store, if it has one, tracks the queue's jobs. The store tells publishers.
-    public var isTracked = true
+    public var isTracked = true { didSet { given.isTracked = isTracked } }
     /// How long the store keeps a job of the queue after it has finished.
-    public var retention = QueueRecord.defaultRetention
+    public var retention = RecordedSettings.defaultRetention { didSet { given.retention = retention } }
     /// How fast this one worker may start the queue's jobs. It needs no store; a ``Limiter`` holds across workers.
     public var workerRate: Rate?
 
@@ -30,6 +33,7 @@ public struct QueueSettings: Sendable {
     package var limit = -1
     /// The first value of the queue's `automaticLimit`, which `--concurrency` sets when given a range.
     package var automaticLimit: ClosedRange<Int>?
+    package private(set) var given = RecordedSettings()
 
     /// The largest prefetch that AMQP can state.
     static let largestLimit = Int(UInt16.max)

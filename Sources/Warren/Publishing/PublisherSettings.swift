@@ -11,18 +11,22 @@ public struct PublisherSettings: Sendable {
     /// How long a publish may take, connecting included, before it throws.
     public var confirmTimeout = Duration.seconds(30)
     /// The kind of queue to declare when one is missing.
-    public var queueKind = QueueKind.quorum
+    public var queueKind = QueueKind.quorum { didSet { given.kind = queueKind } }
     /// Whether to declare what is missing. Without it, a publish to a missing queue throws.
     public var declares = true
     /// How jobs that have no coder of their own are encoded. With `nil`, as JSON.
     public var coder: (any JobCoder)?
     /// How jobs are laid out in messages. Choosing Celery's also sets `queueKind` to classic, as Celery's queues are.
     public var format = JobFormat.warren {
-        didSet { if format == .celery { queueKind = .classic } }
+        didSet {
+            given.format = format
+            if format == .celery { queueKind = .classic }
+        }
     }
 
     /// Whether an id that the store knows is always the same job, as it is for a scheduler.
     var repeatsJobs = false
+    package private(set) var given = RecordedSettings()
 
     /// Creates the default settings for a broker.
     public init(broker: Broker) {

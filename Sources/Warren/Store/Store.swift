@@ -33,13 +33,9 @@ public final class Store: Sendable, CustomStringConvertible {
         try await read { _ in }
     }
 
-    /// Records whether the jobs of these queues are tracked.
-    package func declare(_ layouts: [QueueLayout], areTracked: Bool) async throws(WarrenError) {
-        try await write { sql in
-            for layout in layouts {
-                try QueueRecord.set(layout, isTracked: areTracked, retention: nil, in: sql)
-            }
-        }
+    /// Records the settings that were given for these queues.
+    package func declare(_ queues: [String], _ given: RecordedSettings) async throws(WarrenError) {
+        try await write { sql in for name in queues { try QueueRecord.set(given, of: name, in: sql) } }
     }
 
     var knownID: Int { id.withLock { $0 } }

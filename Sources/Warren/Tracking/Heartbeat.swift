@@ -74,9 +74,7 @@ final class Heartbeat: Sendable {
         )
         try await tracker.store.write { sql in
             for queue in queues.sorted(by: { $0.layout.name < $1.layout.name }) {
-                try QueueRecord.set(
-                    queue.layout, isTracked: queue.settings.isTracked, retention: queue.settings.retention,
-                    in: sql)
+                try QueueRecord.set(queue.settings.given, of: queue.layout.name, in: sql)
             }
             try sql.run(
                 """

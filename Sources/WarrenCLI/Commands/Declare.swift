@@ -19,11 +19,9 @@ extension Command {
             let settings = try arguments.publisherSettings
             try await settings.broker.declare(
                 arguments.operands, kind: settings.queueKind, format: settings.format, log: settings.log)
-            try await settings.store?.declare(
-                arguments.operands.map {
-                    QueueLayout(name: $0, kind: settings.queueKind, format: settings.format)
-                },
-                areTracked: arguments.settings["no-track"]?.boolean() != true)
+            var given = settings.given
+            given.isTracked = try arguments.settings["no-track"].map { try !$0.boolean() }
+            try await settings.store?.declare(arguments.operands, given)
             Console.print("Declared \(arguments.operands.joined(separator: ", "))".printable)
         })
 }

@@ -11,7 +11,7 @@ package struct QueueRecord: Sendable {
     package private(set) var heldUntil = 0
     private(set) var isStored = false
 
-    static let defaultRetention = Duration.seconds(7 * 86_400)
+    private static let defaultRetention = RecordedSettings.defaultRetention
 
     package var name: String { layout.name }
 
@@ -57,15 +57,16 @@ package struct QueueRecord: Sendable {
         )
     }
 
-    /// Records what a worker or `warren declare` says of a queue. With no retention, the queue keeps its own.
-    static func set(_ layout: QueueLayout, isTracked: Bool, retention: Duration?, in sql: Transaction) throws
-    {
+    /// Records the settings that a worker or `warren declare` was given.
+    static func set(_ given: RecordedSettings, of name: String, in sql: Transaction) throws {
+        let layout = QueueLayout(name: name, kind: given.kind ?? .quorum, format: given.format ?? .warren)
         try add(layout, in: sql)
         try sql.run(
             """
-            UPDATE warren_queues SET kind = \(layout.kindName), format = \(layout.format.name), is_tracked = \(isTracked),
-                retention_ms = coalesce(\(retention?.milliseconds), retention_ms)
-            WHERE name = \(layout.name)
+            UPDATE warren_queues SET kind = coalesce(\(given.kind == nil ? nil : layout.kindName), kind),
+                format = coalesce(\(given.format?.name), format), is_tracked = coalesce(\(given.isTracked), is_tracked),
+                retention_ms = coalesce(\(given.retention?.milliseconds), retention_ms)
+            WHERE name = \(name)
             """)
     }
 
