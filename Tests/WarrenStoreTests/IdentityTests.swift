@@ -154,4 +154,21 @@ struct IdentityTests {
         let record = try await it.record(of: "q")
         #expect(record.retention == .seconds(90 * 86_400) && record.layout.kind == .classic)
     }
+
+    @Test(arguments: Engine.all) func aCorrectedJobForgetsItsCheckpoint(engine: Engine) async throws {
+        let (it, found) = (try Fixture(engine) { $0.retry = .never }, Shared<[Int?]>([]))
+        it.handle { step, context in
+            found.append(try context.checkpoint(as: Int.self))
+            try await context.saveCheckpoint(step.number)
+        }
+        let letters = DeadLetters(of: "q", it.broker.publisherSettings)
+        try await it.publisher.publish(Step(1, failures: 9), to: "q", id: "a")
+        try await it.running {
+            try await letters.replay()
+            try await it.broker.waitUntilIdle()
+            try await letters.replay(id: "a", body: Message(Step(2)).body)
+            try await it.broker.waitUntilIdle()
+        }
+        #expect(found.value == [nil, 1, nil])
+    }
 }

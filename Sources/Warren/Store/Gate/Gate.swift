@@ -105,6 +105,9 @@ final class Gate {
 
     /// Has a dead job start over, with this message.
     func revive(_ job: JobRow, as envelope: Envelope) throws {
+        try table.loadMessages(of: [job])
+        // What it saved was about the other body.
+        if job.envelope?.body != envelope.body { job.hasCheckpoint = false }
         try table.replaceMessage(of: job, with: envelope)
         (job.endedAt, job.error, job.progress, job.attempts) = (nil, nil, nil, 0)
         try takeBack(job, until: now)
