@@ -171,4 +171,31 @@ struct IdentityTests {
         }
         #expect(found.value == [nil, 1, nil])
     }
+
+    @Test(arguments: Engine.all) func aChangeNeedsAFilter(engine: Engine) async throws {
+        let it = try Fixture(engine)
+        try await it.publisher.publish(Step(1), to: "q", id: "a", when: .after(.seconds(60)))
+        for change in [it.jobs.cancel(matching:), it.jobs.runNow(matching:), it.jobs.retry(matching:)] {
+            #expect(await errorText { _ = try await change(JobQuery()) }.contains("an id or a filter"))
+        }
+        #expect(try await it.state("a") == .waiting)
+    }
+
+    @Test(arguments: Engine.all) func aCallsFilterNarrowsThePrerequisites(engine: Engine) async throws {
+        let (it, counts) = (try Fixture(engine), Shared<[Bool]>([]))
+        it.handle { step, context in
+            guard step.number == 9 else { return }
+            for (fields, total) in [(["key": "a"], 1), (["group": "other"], 0), ([:], 2)] {
+                let answer = try await StoreCall(fields, to: context.jobs).perform(
+                    "count", in: context.prerequisites)
+                counts.append(answer.jsonText.contains("\"total\":\(total)"))
+            }
+        }
+        for (key, group) in [("a", "g"), ("b", "g"), ("a", "other")] {
+            try await it.publisher.publish(Step(1), to: "q", key: key, group: group)
+        }
+        try await it.publisher.publish(Step(9), to: "q", after: .group("g"))
+        try await it.running {}
+        #expect(counts.value == [true, true, true])
+    }
 }

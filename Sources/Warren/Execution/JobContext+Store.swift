@@ -15,8 +15,8 @@ extension JobContext {
     public var prerequisites: JobQuery {
         get throws(WarrenError) {
             let claim = try tracking.claim
-            var query = JobQuery(group: claim.placement.after.group)
-            if query.group == nil { query.neededBy = claim.seq }
+            var query = JobQuery()
+            query.neededBy = .init(seq: claim.seq, uid: claim.uid, group: claim.placement.after.group)
             return query
         }
     }

@@ -112,6 +112,7 @@ public struct Jobs: Sendable {
     /// end is final. A dead job that holds its key lets go of it, if the query has its id or that state.
     @discardableResult
     public func cancel(matching query: JobQuery) async throws(WarrenError) -> Int {
+        try query.requireFilter()
         try await store.takeOutbox(tracking.runtime)
         let reachesDead = query.id != nil || query.states.contains(.dead)
         var count = try await change(query.narrowed(to: JobState.unfinished + (reachesDead ? [.dead] : []))) {
@@ -142,6 +143,7 @@ public struct Jobs: Sendable {
     /// Ends the delay or backoff of the jobs that the query picks, and returns how many. Limits still hold for them.
     @discardableResult
     public func runNow(matching query: JobQuery) async throws(WarrenError) -> Int {
+        try query.requireFilter()
         try await store.takeOutbox(tracking.runtime)
         return try await change(query.narrowed(to: [.waiting, .retrying])) { try $0.runNow($1) }
     }
@@ -149,6 +151,7 @@ public struct Jobs: Sendable {
     /// Replays the dead jobs that the query picks, with their attempts reset, and returns how many.
     @discardableResult
     public func retry(matching query: JobQuery) async throws(WarrenError) -> Int {
+        try query.requireFilter()
         guard let query = query.narrowed(to: [.dead]) else { return 0 }
         var dead: [DeadJob] = []
         var cursor: JobSearch.Cursor?

@@ -11,9 +11,10 @@ package struct StoreCall: Sendable {
         (self.fields, self.jobs) = (fields, jobs)
     }
 
-    /// `scope` takes the place of the fields' own filter.
+    /// With the prerequisites of a job as `scope`, the fields pick among those.
     package func perform(_ name: String, in scope: JobQuery? = nil) async throws(WarrenError) -> JSONMembers {
-        let query = if let scope { scope } else { try JobQuery(field) }
+        var query = try JobQuery(field)
+        query.neededBy = scope?.neededBy
         switch name {
         case "show": return try await jobs.job(required("id"), in: query.queue).json
         case "wait":
@@ -33,11 +34,7 @@ package struct StoreCall: Sendable {
         }
     }
 
-    /// Nobody is asked first, so a filter that was left out must not reach every job.
     private func narrow(_ query: JobQuery) async throws(WarrenError) -> JobQuery {
-        guard query != JobQuery() else {
-            throw WarrenError(.invalidSetting, "name the jobs by an id or a filter")
-        }
         var query = query
         if let id = query.id { query.queue = try await jobs.job(id, in: query.queue).queue }
         return query

@@ -142,6 +142,7 @@ private struct JobCommand: Sendable {
         _ verb: (asking: String, done: String, json: String), in states: [JobState],
         _ action: (Jobs, JobQuery) async throws -> Int
     ) async throws {
+        try query.requireFilter()
         var query = query
         if query.id != nil {
             query.queue = try await jobs.job(id, in: query.queue).queue

@@ -87,8 +87,9 @@ struct JobSearch {
             query.group.map { "group_id = \($0)" },
             query.since.map { "created_at >= \($0.millisecondsSince1970)" },
             query.until.map { "created_at < \($0.millisecondsSince1970)" },
-            query.neededBy.map {
-                "seq \(sql.dialect.isAny(in: "SELECT needs FROM warren_dependencies WHERE job = \($0)"))"
+            query.neededBy.map { job in
+                job.group.map { "group_id = \($0)" }
+                    ?? "seq \(sql.dialect.isAny(in: "SELECT needs FROM warren_dependencies JOIN warren_jobs needing ON needing.seq = job WHERE job = \(job.seq) AND needing.uid = \(job.uid)"))"
             },
         ].compactMap { $0 }
         if query.id ?? query.key ?? query.group != nil || query.neededBy != nil

@@ -19,8 +19,14 @@ public struct JobQuery: Hashable, Sendable {
     public var since: Date?
     /// The time before which it was published.
     public var until: Date?
-    /// The row of a job that waits for it.
-    var neededBy: Int?
+    /// The run of a job that waited for it, or for its group.
+    var neededBy: NeedingJob?
+
+    struct NeedingJob: Hashable {
+        let seq: Int
+        let uid: Int
+        let group: String?
+    }
 
     /// Creates a query. With no arguments it picks every job.
     public init(
@@ -47,6 +53,12 @@ public struct JobQuery: Hashable, Sendable {
             }
             states.insert(state)
         }
+    }
+
+    /// A filter that was left out must not reach every job.
+    package func requireFilter() throws(WarrenError) {
+        guard self == JobQuery() else { return }
+        throw WarrenError(.invalidSetting, "name the jobs by an id or a filter")
     }
 
     /// The same, for only these states, or `nil` if it picks none of them.
