@@ -34,9 +34,11 @@ let package = Package(
         .executableTarget(
             name: "WarrenCLI",
             dependencies: [
-                "WarrenHTTP", "WarrenStore", "Warren", "WarrenAMQP", "WarrenSupport", "CWarrenProcess",
-                "CWarrenCurl",
-            ],
+                "WarrenHTTP", "WarrenProcess", "WarrenStore", "Warren", "WarrenAMQP", "WarrenSupport",
+            ]),
+        .target(
+            name: "WarrenProcess",
+            dependencies: ["Warren", "WarrenAMQP", "WarrenSupport", "CWarrenProcess", "CWarrenCurl"],
             resources: ["warren.py", "warren.js"].map { .embedInCode("KeepAlive/Modules/\($0)") }),
         .target(
             name: "WarrenHTTP", dependencies: ["Warren", "WarrenSupport", "CWarrenHTTP"],
@@ -99,7 +101,10 @@ let package = Package(
                 product("MetricsTestKit", of: "swift-metrics", trait: "Metrics"),
                 product("InMemoryTracing", of: "swift-distributed-tracing", trait: "Tracing"),
             ]),
-        .testTarget(name: "WarrenCLITests", dependencies: ["WarrenCLI", "Warren", "TestSupport"]),
+        .testTarget(
+            name: "WarrenProcessTests", dependencies: ["WarrenProcess", "WarrenSupport", "TestSupport"]),
+        .testTarget(
+            name: "WarrenCLITests", dependencies: ["WarrenCLI", "Warren", "WarrenSupport", "TestSupport"]),
         .testTarget(
             name: "IntegrationTests",
             dependencies: [

@@ -14,7 +14,8 @@ layers=(
     "WarrenTesting Memory"
     "WarrenStore SQLite Postgres"
     "WarrenHTTP Server Dashboard"
-    "WarrenCLI Terminal Input Handlers Subprocess KeepAlive Post Arguments Commands"
+    "WarrenProcess Handlers Subprocess KeepAlive Post"
+    "WarrenCLI Terminal Input Arguments Commands"
 )
 package=$(basename "$PWD" | tr '[:upper:]' '[:lower:]')
 options=(-swift-version 6 -parse-as-library -package-name "${package//[^a-z0-9]/_}" -I .build/debug/Modules

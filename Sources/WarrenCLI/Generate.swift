@@ -1,4 +1,5 @@
 import Warren
+import WarrenProcess
 
 extension Command {
     static let generate = Command(
@@ -18,8 +19,7 @@ extension Command {
             let completions = Completions(commands: CommandLineTool.commands)
             Console.print(
                 try SettingSource.Value(text: arguments.operands[0], origin: "WHAT").choice([
-                    "python": String(decoding: PackageResources.warren_py.dropLast(), as: UTF8.self),
-                    "node": String(decoding: PackageResources.warren_js.dropLast(), as: UTF8.self),
+                    "python": ProgramModule.python, "node": ProgramModule.node,
                     "man": ManPage.text(CommandLineTool.commands, version: CommandLineTool.version),
                     "bash": completions.bash, "zsh": completions.zsh, "fish": completions.fish,
                 ]))

@@ -7,6 +7,7 @@ import WarrenSupport
 @testable import Warren
 @testable import WarrenAMQP
 @testable import WarrenCLI
+@testable import WarrenProcess
 
 /// A parser, with inputs to start from and what must hold for every input. A trap is a finding.
 struct Subject: Sendable {

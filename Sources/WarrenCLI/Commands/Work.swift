@@ -1,6 +1,7 @@
 import Foundation
 import Warren
 import WarrenHTTP
+import WarrenProcess
 import WarrenSupport
 
 extension Command {
@@ -82,20 +83,13 @@ extension Command {
         settings.queueDefaults.bindings = try bindings(arguments)
         try QueueLayout.validate(arguments.queue)
 
-        Descriptor.raiseLimit()
         let worker = Worker(settings)
-        let failure = Locked<String?>(nil)
-        let giveUp: @Sendable (String) -> Void = { reason in
-            failure.withLock { $0 = reason }
-            worker.stop()
-        }
-        let pool = try addHandler(
-            to: worker.queue(arguments.queue), arguments, log: settings.log,
-            giveUp: settings.runsUntilEmpty ? giveUp : nil)
+        let handler = try ExternalHandler(
+            handlerKind(arguments), queue: arguments.queue, names: arguments.values["job"].map(Set.init),
+            in: worker, settings: settings)
         try await worker.run(stopOnSignals: true, http: arguments.httpAddress)
-        await pool?.waitForExits(grace: settings.grace)
+        try await handler.finish()
 
-        if let reason = failure.withLock({ $0 }) { throw Failure.failed(reason) }
         if settings.runsUntilEmpty, let dead = worker.status.queues.first?.dead, dead > 0 {
             throw Failure.failed(
                 "\(dead.counting("job")) failed for good",
@@ -103,34 +97,18 @@ extension Command {
         }
     }
 
-    /// Returns the processes, if they are long-lived. `giveUp` is called when the program cannot start.
-    private static func addHandler(
-        to queue: JobQueue, _ arguments: Arguments, log: Log, giveUp: (@Sendable (String) -> Void)?
-    ) throws -> ProcessPool? {
-        let names = arguments.values["job"].map(Set.init)
-        queue.setMessageNames(names)
-        if let url = arguments["post"]?.text {
-            let endpoint = try Endpoint(url: url, tokenFile: arguments["post-token-file"]?.text)
-            queue.handleMessages(with: endpoint.handler(outage: HandlerOutage(queue: queue, log: log)))
-            return nil
+    private static func handlerKind(_ arguments: Arguments) throws -> ExternalHandler.Kind {
+        if let url = arguments["post"] {
+            return .endpoint(url: url, tokenFile: arguments["post-token-file"]?.text)
         }
-        var settings = ProcessPool.Settings(names: names)
+        guard arguments.has("keep-alive") else { return .program(arguments.program) }
+        var settings = PoolSettings()
         if let value = arguments["start-timeout"] {
             settings.startTimeout = try value.duration(atLeast: .milliseconds(1))
         }
         settings.maxJobs = try arguments["max-jobs"]?.integer(in: 1...1_000_000_000)
         settings.maxMemory = try arguments["max-memory"]?.size()
-        let program = try Program(arguments.program)
-        try ChildProcess.prepare()
-        OutputWatch.start(pausing: queue, log: log)
-        guard arguments.has("keep-alive") else {
-            queue.handleMessages(
-                with: .running(program, outage: HandlerOutage(queue: queue, log: log, giveUp: giveUp)))
-            return nil
-        }
-        let pool = try ProcessPool(settings)
-        pool.serve(queue, with: program, log: log, giveUp: giveUp)
-        return pool
+        return .longLivedProgram(arguments.program, settings)
     }
 
     private static func bindings(_ arguments: Arguments) throws -> [QueueBinding] {

@@ -1,4 +1,5 @@
 import Foundation
+import WarrenSupport
 
 /// A job for each value in a stream of JSON, and for each element of an array of objects.
 ///

@@ -1,4 +1,5 @@
 import Foundation
+import WarrenSupport
 
 /// Splits input into the bodies of jobs.
 protocol JobReader {

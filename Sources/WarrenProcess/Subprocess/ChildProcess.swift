@@ -19,10 +19,10 @@ final class ChildProcess: Sendable {
     private let state = Locked((isReaped: false, wasInterrupted: false))
 
     /// Call this once, before the first run.
-    static func prepare() throws(Failure) {
+    static func prepare() throws(HandlerUnavailable) {
         let status = warren_start_guardian()
         guard status == 0 else {
-            throw .failed("cannot start a process: \(String(cString: strerror(status)))")
+            throw HandlerUnavailable("cannot start a process: \(String(cString: strerror(status)))")
         }
     }
 

@@ -1,4 +1,5 @@
 import Foundation
+import WarrenSupport
 
 /// Cuts a stream of bytes into its lines that are not blank.
 struct LineBuffer {

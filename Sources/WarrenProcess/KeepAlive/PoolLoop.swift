@@ -108,7 +108,7 @@ final class PoolLoop {
                 throw ProtocolError("it said twice that it is ready")
             }
             queue.setMessageNames(
-                jobs.map { $0.intersection(pool.settings.names ?? $0) } ?? pool.settings.names)
+                jobs.map { $0.intersection(pool.names ?? $0) } ?? pool.names)
             log(
                 .debug, "The program is ready",
                 ["pid": String(process.child.pid), "concurrency": String(concurrency)])

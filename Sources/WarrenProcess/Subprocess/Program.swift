@@ -8,7 +8,8 @@ struct Program: Sendable {
     let arguments: [String]
 
     /// Looks the program up as a shell would, and checks that it can run.
-    init(_ words: [String], searchPath: String? = ProcessInfo.processInfo.environment["PATH"]) throws(Failure)
+    init(_ words: [String], searchPath: String? = ProcessInfo.processInfo.environment["PATH"])
+        throws(HandlerUnavailable)
     {
         let name = words.first ?? ""
         let folders = (searchPath ?? "/usr/local/bin:/usr/bin:/bin").split(
@@ -21,11 +22,11 @@ struct Program: Sendable {
                 Self.isFile(name)
                 ? "; for the one in this folder, write ./\(name)"
                 : name.contains(" ") ? "; there is no shell, so give each argument apart, or use sh -c" : ""
-            throw .failed("cannot run '\(name)': it is not in PATH\(advice)")
+            throw HandlerUnavailable("cannot run '\(name)': it is not in PATH\(advice)")
         }
         self.path = path
         arguments = words
-        if let flaw { throw .failed("cannot run '\(name)': \(flaw)") }
+        if let flaw { throw HandlerUnavailable("cannot run '\(name)': \(flaw)") }
     }
 
     /// Why the program cannot run now, as far as that shows without running it.

@@ -6,14 +6,6 @@ import WarrenSupport
 ///
 /// Any thread hands jobs in here. A ``PoolMachine`` decides, and a ``PoolLoop`` does all that touches a process.
 final class ProcessPool: Sendable {
-    struct Settings {
-        var startTimeout = Duration.seconds(60)
-        var maxJobs: Int?
-        var maxMemory: Int?
-        /// The only jobs to run, of those that the program has handlers for.
-        var names: Set<String>?
-    }
-
     struct Job {
         let context: JobContext
         let finish: Finish<Void>
@@ -31,15 +23,17 @@ final class ProcessPool: Sendable {
 
     static let mostCalls = 100_000
 
-    let settings: Settings
+    let settings: PoolSettings
+    /// The only jobs to run, of those that the program has handlers for.
+    let names: Set<String>?
     let runtime = SystemRuntime()
     let wakeUp: (reader: Descriptor, writer: Descriptor)
     private let state: Awaitable<State>
     private let lastRun = Locked(0)
     private let stoppedAt = Locked<Duration?>(nil)
 
-    init(_ settings: Settings) throws(POSIXError) {
-        (self.settings, wakeUp) = (settings, try Descriptor.pipe())
+    init(_ settings: PoolSettings, names: Set<String>?) throws(POSIXError) {
+        (self.settings, self.names, wakeUp) = (settings, names, try Descriptor.pipe())
         wakeUp.reader.makeNonBlocking()
         let machine = PoolMachine(
             startTimeout: settings.startTimeout, maxJobs: settings.maxJobs,

@@ -12,12 +12,14 @@ final class Endpoint: Sendable {
     private let token: SecretFile?
     private let idleClients = Locked<[HTTPClient]>([])
 
-    init(url: String, tokenFile: String?) throws {
-        guard let parts = URLComponents(string: url, encodingInvalidCharacters: false),
+    init(url: SettingSource.Value, tokenFile: String?) throws {
+        guard let parts = URLComponents(string: url.text, encodingInvalidCharacters: false),
             ["http", "https"].contains(parts.scheme?.lowercased()),
             parts.host?.isEmpty == false, (1...65_535).contains(parts.port ?? 80)
-        else { throw Failure.usage("--post needs a URL such as http://localhost:8000/jobs") }
-        self.url = Secret(url)
+        else {
+            throw WarrenError(.invalidSetting, "\(url.origin) needs a URL such as http://localhost:8000/jobs")
+        }
+        self.url = Secret(url.text)
         token = try tokenFile.map { try SecretFile($0, called: "a token") }
     }
 
