@@ -123,6 +123,7 @@ let subjects: [String: Subject] = [
     ]) { bytes in
         let json = RawJSON(Data(bytes))
         if let elements = json.elements { precondition(RawJSON(elements).elements == elements) }
+        if let members = json.members { precondition(RawJSON(members).members == members) }
         _ = try? CeleryValue.plain(json)
         var envelope = CeleryTask(name: "t", id: "i").envelope
         envelope.body = Data(bytes)

@@ -1,6 +1,7 @@
 import Foundation
 import TestSupport
 import Testing
+import WarrenSupport
 
 @testable import WarrenCLI
 

@@ -50,12 +50,33 @@ struct RawJSONTests {
 
     @Test(arguments: [
         ("OK", #""OK""#), ("\n", #""""#), ("[NaN, -Infinity, 1.0]", "[NaN, -Infinity, 1.0]"),
-        ("[1,]", #""[1,]""#),
+        ("[1,]", #""[1,]""#), ("1NaN", #""1NaN""#), ("-NaN", #""-NaN""#),
     ])
     func outputThatIsLabelledAsJSONIsCheckedAllTheSame(body: String, value: String) {
         var message = Message(body: Data(body.utf8))
         message.contentType = "application/json"
         #expect(CeleryValue.value(of: message) == RawJSON(Data(value.utf8)))
+    }
+
+    @Test func onlyStrictJSONInUTF8IsValid() throws {
+        for text in [" {\"é🐇\": [-0.5e+3, null, \"\\u00e9\"]}\n", "1", "[]"] {
+            #expect(RawJSON(Data(text.utf8)).isValid, "\(text)")
+        }
+        for text in ["", "1 2", "01", "[NaN]", "{\"a\":[1,]}", "\u{FEFF}{}", "\"a\nb\"", "[tru]"] {
+            #expect(!RawJSON(Data(text.utf8)).isValid, "\(text)")
+        }
+        #expect(!RawJSON(try #require("{}".data(using: .utf16LittleEndian))).isValid)
+        for flaw: [UInt8] in [[0xE9], [0x80], [0xC0, 0xAF], [0xED, 0xA0, 0x80], [0xF8, 0x88, 0x80, 0x80]] {
+            #expect(!RawJSON(Data([0x22] + flaw + [0x22])).isValid, "\(flaw)")
+        }
+    }
+
+    @Test func deepNestingIsNotValidAndOverflowsNoStack() {
+        func nested(_ depth: Int) -> RawJSON {
+            RawJSON(Data((String(repeating: "[", count: depth) + String(repeating: "]", count: depth)).utf8))
+        }
+        #expect(nested(512).isValid && !nested(513).isValid)
+        #expect(nested(200_000).elements == [nested(199_999)])
     }
 
     @Test func aTypedValueThatIsNestedTooDeepIsRefused() {

@@ -7,6 +7,15 @@ protocol JobReader {
     mutating func next() throws -> Data?
 }
 
+extension TextScanner {
+    /// Its errors name the input, and the place in it.
+    init(name: String, at position: Position = (1, 1), source: @escaping Source) {
+        self.init(at: position, source: source) {
+            Failure.failed("\(name), line \($0.line), column \($0.column): \($1)")
+        }
+    }
+}
+
 /// A job for each line that is not blank, without its line ending.
 struct LineReader: JobReader {
     var scanner: TextScanner

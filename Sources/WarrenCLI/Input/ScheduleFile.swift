@@ -86,7 +86,7 @@ struct ScheduleFile {
         message.contentType = "application/json"
         if !rest.isEmpty, rest.first != "#" {
             var json: [UInt8]? = Array(String(rest).utf8)
-            let start = TextScanner.Position(line: line, column: text.unicodeScalars.count - rest.count + 1)
+            let start = (line: line, column: text.unicodeScalars.count - rest.count + 1)
             var reader = JSONReader(scanner: TextScanner(name: name, at: start) { json.take() ?? [] })
             message.body = try reader.onlyValue()
         }

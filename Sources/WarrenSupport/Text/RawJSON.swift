@@ -2,8 +2,8 @@ import Foundation
 
 /// The text of one JSON value, which can be taken apart and put together with every number as it was written.
 ///
-/// Foundation's parsers turn `1.0` into `1` and round long integers, and a Python function can tell. This one finds
-/// only where each part ends, and leaves the rest of the grammar to whoever decodes that part.
+/// Foundation's parsers turn `1.0` into `1` and round long integers, and a Python function can tell. The parts may
+/// hold `NaN` and `Infinity`, which Python writes, and may be nested to any depth.
 package struct RawJSON: Equatable, Sendable {
     package let bytes: Data
 
@@ -58,15 +58,11 @@ package struct RawJSON: Equatable, Sendable {
     }
 
     /// `nil` unless it is an array.
-    package var elements: [RawJSON]? {
-        parts(between: "[", and: "]") { _ in "," }
-    }
+    package var elements: [RawJSON]? { try? parts(between: "[", and: "]") }
 
     /// `nil` unless it is an object.
     package var members: [String: RawJSON]? {
-        guard let parts = parts(between: "{", and: "}", separator: { $0.isMultiple(of: 2) ? ":" : "," }),
-            parts.count.isMultiple(of: 2)
-        else { return nil }
+        guard let parts = try? parts(between: "{", and: "}") else { return nil }
         var members: [String: RawJSON] = [:]
         for index in stride(from: 0, to: parts.count, by: 2) {
             guard let name = parts[index].string else { return nil }
@@ -75,48 +71,25 @@ package struct RawJSON: Equatable, Sendable {
         return members
     }
 
-    /// Whether any parser would take it. Foundation alone also takes UTF-16, and a comma after the last part.
-    package var isValid: Bool {
-        let isWhole =
-            bytes.first == UInt8(ascii: "[")
-            ? elements != nil : bytes.first != UInt8(ascii: "{") || members != nil
-        return isWhole && ByteOrderMark(at: bytes) == nil && !bytes.contains(0)
-            && (try? JSONSerialization.jsonObject(with: bytes, options: .fragmentsAllowed)) != nil
+    /// Whether it is strict JSON. Foundation also takes UTF-16, and a comma after the last part.
+    package var isValid: Bool { isValid(nonFinite: false) }
+
+    package func isValid(nonFinite: Bool) -> Bool {
+        var scanner = TextScanner(utf8: bytes)
+        return (try? scanner.readJSON(nonFinite: nonFinite))?.count == bytes.count
     }
 
-    /// `separator` gives the mark that must follow the part with some index.
-    private func parts(
-        between first: Unicode.Scalar, and last: Unicode.Scalar, separator: (Int) -> Unicode.Scalar
-    ) -> [RawJSON]? {
-        guard bytes.first == UInt8(ascii: first), bytes.last == UInt8(ascii: last) else { return nil }
-        let inside = bytes.dropFirst().dropLast()
-        var (parts, start, depth, isInString, isEscaped) = ([RawJSON](), inside.startIndex, 0, false, false)
-        for (offset, byte) in Array(inside).enumerated() {
-            switch Unicode.Scalar(byte) {
-            case _ where isEscaped: isEscaped = false
-            case "\\":
-                guard isInString else { return nil }
-                isEscaped = true
-            case "\"": isInString.toggle()
-            case _ where isInString: break
-            case "[", "{": depth += 1
-            case "]", "}":
-                // Foundation lets a comma stand here, and Python does not.
-                guard inside.prefix(offset).last(where: { $0 > 0x20 }) != UInt8(ascii: ",") else {
-                    return nil
-                }
-                depth -= 1
-            case "," where depth == 0, ":" where depth == 0:
-                guard Unicode.Scalar(byte) == separator(parts.count) else { return nil }
-                parts.append(RawJSON(inside[start..<inside.startIndex + offset]))
-                start = inside.startIndex + offset + 1
-            default: break
-            }
-            if depth < 0 { return nil }
+    /// The elements of an array, or the names and values of an object in turn.
+    private func parts(between first: Unicode.Scalar, and last: Unicode.Scalar) throws -> [RawJSON]? {
+        guard bytes.first == UInt8(ascii: first) else { return nil }
+        var (scanner, places) = (TextScanner(utf8: bytes), [Range<Int>]())
+        var hasMore = try scanner.opens(until: last)
+        while hasMore {
+            if first == "{" { places.append(try scanner.readName()) }
+            places.append(try scanner.readJSON(levels: .max, nonFinite: true))
+            hasMore = try scanner.continues(until: last)
         }
-        let rest = RawJSON(inside[start...])
-        if !parts.isEmpty || !rest.bytes.isEmpty { parts.append(rest) }
-        return depth == 0 && !isInString && !parts.contains(where: \.bytes.isEmpty)
-            ? parts : nil
+        guard try scanner.peek() == nil else { return nil }
+        return places.map { RawJSON(bytes.dropFirst($0.lowerBound).prefix($0.count)) }
     }
 }

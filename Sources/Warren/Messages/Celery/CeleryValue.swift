@@ -27,10 +27,9 @@ enum CeleryValue {
         guard let text = String(validating: body, as: UTF8.self) else {
             return RawJSON(encoding: typed("base64", body.base64EncodedString()))
         }
-        // Python writes these two into its JSON, and reads them.
-        let specials = message?.contentType?.hasPrefix("application/json") == true ? ["NaN", "Infinity"] : []
-        let strict = specials.reduce(text) { $0.replacingOccurrences(of: $1, with: "0") }
-        if RawJSON(Data(strict.utf8)).isValid { return RawJSON(body) }
+        // Python writes NaN and Infinity into its JSON, and reads them.
+        let isLabelled = message?.contentType?.hasPrefix("application/json") == true
+        if RawJSON(body).isValid(nonFinite: isLabelled) { return RawJSON(body) }
         return RawJSON(encoding: text.hasSuffix("\n") ? String(text.dropLast()) : text)
     }
 
