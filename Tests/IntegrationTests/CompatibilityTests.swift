@@ -82,7 +82,7 @@ extension OnRabbitMQ {
         }
 
         private func pages() throws -> [String] {
-            try ["README.md", "Examples/README.md"]
+            try ["README.md", "CHANGELOG.md", "Examples/README.md"]
                 + FileManager.default.contentsOfDirectory(atPath: "\(repository)/docs").filter {
                     $0.hasSuffix(".md")
                 }.map { "docs/" + $0 }
