@@ -170,9 +170,9 @@ let subjects: [String: Subject] = [
         done.wait()
     },
     "fleet": Subject(seeds: [
-        #"{"id":"o","queue":"q","worker":"w","limit":6,"isPaused":true}"#,
-        #"{"instance":"i","id":"w","host":"h","isStopping":false,"hasStopped":false,"takesOrders":true,"obeyed":[],"#
-            + #""queues":[{"name":"q","isReady":true,"isPaused":false,"awaitsCopies":false,"limit":4,"running":1,"#
+        #"{"id":"o","queue":"q","worker":"w","limit":6,"isPaused":true,"isLasting":false}"#,
+        #"{"instance":"i","id":"w","host":"h","isStopping":false,"hasStopped":false,"acceptsCommands":true,"applied":[],"#
+            + #""time":1,"queues":[{"name":"q","isReady":true,"isPaused":false,"awaitsCopies":false,"limit":4,"running":1,"#
             + #""stuck":0,"acks":900000000000,"failures":1,"acksPerSecond":1e-2,"failuresPerSecond":0,"#
             + #""retrying":3,"snoozes":1,"errors":[{"job":"n","error":"no 1","count":900000000000,"id":"1"}],"#
             + #""durations":[[100,2]],"jobs":[{"id":"1","name":"n","attempt":1,"seconds":2e9,"progress":0.5}]}]}"#,

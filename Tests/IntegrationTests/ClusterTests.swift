@@ -140,11 +140,10 @@ extension OnRabbitMQ {
             }
             try await rig.start()
 
-            // One leader is of the first release, as in a rolling upgrade.
             var standbys: [String: Child] = [:]
-            for (name, command) in ["current": warren, "released": try #require(released)] {
+            for name in ["first", "second"] {
                 let file = makeFile("@every 500ms ticks \(name)")
-                _ = try Child([command, "schedule", file, "--url", doomed])
+                _ = try Child([warren, "schedule", file, "--url", doomed])
                 try await eventually { ticks.value[name] != nil }
                 let standby = try Child([warren, "schedule", file, "--url", others])
                 try await eventually { standby.errors.contains("Standing by") }

@@ -82,10 +82,11 @@ extension OnRabbitMQ {
             let reporting = Task {
                 while true {
                     let report = """
-                        {"instance": "1", "id": "fast", "host": "h", "isStopping": false, "hasStopped": false, "takesOrders": false,
-                         "obeyed": [], "time": \(Date().millisecondsSince1970 + 60_200), "queues": [{"name": "ours", "isReady": true,
+                        {"instance": "1", "id": "fast", "host": "h", "isStopping": false, "hasStopped": false, "acceptsCommands": false,
+                         "applied": [], "time": \(Date().millisecondsSince1970 + 60_200), "queues": [{"name": "ours", "isReady": true,
                          "isPaused": false, "awaitsCopies": false, "limit": 1, "running": 0, "stuck": 0, "acks": 0, "failures": 0,
-                         "acksPerSecond": 0, "failuresPerSecond": 0, "durations": [], "jobs": []}]}
+                         "acksPerSecond": 0, "failuresPerSecond": 0, "durations": [], "jobs": [], "snoozes": 0,
+                         "retrying": 0, "errors": []}]}
                         """
                     try await Rabbit.withChannel(url: url) { channel in
                         try await channel.request(.selectConfirms)

@@ -82,7 +82,7 @@ struct ErrorGroupTests {
                 instance: "i", id: "w", host: "h", acceptsCommands: true,
                 queues: Array(repeating: queue, count: count))
             report.trimErrors()
-            #expect(report.queues.flatMap { $0.errors ?? [] }.count == min(count * 5, Report.mostErrors))
+            #expect(report.queues.flatMap(\.errors).count == min(count * 5, Report.mostErrors))
             #expect(try JSONEncoder().encode(report).count < FleetChannel.largestMessage)
         }
     }

@@ -28,17 +28,6 @@ struct FleetTests {
         #expect(roster.members(at: .seconds(161)).isEmpty)
     }
 
-    @Test func theMessagesOfTheFirstReleaseAreStillRead() {
-        let report = """
-            {"instance":"i","id":"w","host":"h","isStopping":false,"hasStopped":false,"takesOrders":true,"obeyed":[],
-             "queues":[{"name":"q","isReady":true,"isPaused":false,"awaitsCopies":false,"limit":4,"running":1,
-              "stuck":0,"acks":9,"failures":1,"acksPerSecond":2,"failuresPerSecond":0,"durations":[[100,2]],
-              "jobs":[{"id":"1","attempt":1,"seconds":2}]}]}
-            """
-        #expect(Report.decode(Data(report.utf8))?.queues.first?.acks == 9)
-        #expect(ControlCommand.decode(Data(#"{"id":"o","queue":"q","limit":6}"#.utf8))?.limit == 6)
-    }
-
     @Test func theStateSaysWhyJobsDoNotFlow() {
         let cases: [(FleetStatus.State, Int, (inout Report.Queue) -> Void)] = [
             (.idle, 0, { _ in }), (.busy, 5, { _ in }), (.stalled, 5, { $0.awaitsCopies = true }),

@@ -6,11 +6,10 @@ package struct ControlCommand: Codable, Equatable, Sendable {
     package let queue: String
     package private(set) var worker: String?
     package private(set) var limit: Int?
-    /// The first release ignores a command that has only this.
     package private(set) var automaticLimit: ClosedRange<Int>?
     package let isPaused: Bool?
-    /// Whether `isPaused` is news of a lasting pause. The first release takes it for a plain one.
-    package let isLasting: Bool?
+    /// Whether `isPaused` is news of a lasting pause.
+    package let isLasting: Bool
 
     package static let limits = 1...QueueSettings.largestLimit
 
@@ -18,10 +17,9 @@ package struct ControlCommand: Codable, Equatable, Sendable {
         queue: String, worker: String?, limit: LimitSetting? = nil, isPaused: Bool? = nil,
         isLasting: Bool = false
     ) {
-        (self.queue, self.worker, self.isPaused) = (queue, worker, isPaused)
+        (self.queue, self.worker, self.isPaused, self.isLasting) = (queue, worker, isPaused, isLasting)
         if case .fixed(let number) = limit { self.limit = number }
         if case .automatic(let range) = limit { automaticLimit = range }
-        self.isLasting = isLasting ? true : nil
     }
 
     static func decode(_ body: Data) -> ControlCommand? {

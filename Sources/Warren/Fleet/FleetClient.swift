@@ -63,9 +63,7 @@ package final class FleetClient {
                 guard let news = ControlCommand.decode(body) else { return }
                 return misses.withLock { $0[QueueLayout(name: news.queue).pauseMarker] = nil }
             }
-            let offset = report.time.map {
-                Duration.milliseconds($0) - .milliseconds(runtime.date.millisecondsSince1970)
-            }
+            let offset = Duration.milliseconds(report.time - runtime.date.millisecondsSince1970)
             roster.update { $0.hear(report, at: runtime.uptime, clockOffset: offset) }
         }
         listeningSince = runtime.uptime

@@ -25,7 +25,7 @@ package struct FleetStatus: Sendable {
                     workers + 1, slots + part.limit, running + part.running, stuck + part.stuck
                 )
                 (acks, failures) = (acks + part.acks, failures + part.failures)
-                (snoozes, retrying) = (snoozes + (part.snoozes ?? 0), retrying + (part.retrying ?? 0))
+                (snoozes, retrying) = (snoozes + part.snoozes, retrying + part.retrying)
                 acksPerSecond += part.acksPerSecond
                 failuresPerSecond += part.failuresPerSecond
                 for bucket in part.durations { durations.add(bucket[1], upTo: bucket[0]) }
@@ -214,7 +214,7 @@ extension FleetStatus {
 
     private static func errors(in parts: [Report.Queue]) -> [ErrorGroup] {
         let groups = parts.flatMap { part in
-            (part.errors ?? []).map {
+            part.errors.map {
                 ErrorGroup(
                     queue: part.name, jobName: $0.job, error: $0.error, count: $0.count, exampleID: $0.id)
             }

@@ -1,7 +1,6 @@
 import Foundation
 
-/// What a worker says of itself, about once a second. Later versions remove no member, and add only optionals:
-/// decoding requires any other, whatever its default.
+/// What a worker says of itself, about once a second.
 struct Report: Codable, Equatable, Sendable {
     struct Queue: Codable, Equatable, Sendable {
         var name: String
@@ -21,10 +20,10 @@ struct Report: Codable, Equatable, Sendable {
         var durations: [[Int]] = []
         /// The few that have run for longest.
         var jobs: [Job] = []
-        var snoozes: Int?
+        var snoozes = 0
         /// The jobs that failed here, and whose retry is not due yet.
-        var retrying: Int?
-        var errors: [Failures]?
+        var retrying = 0
+        var errors: [Failures] = []
         var automaticLimit: ClosedRange<Int>?
         var limitReason: String?
     }
@@ -55,14 +54,7 @@ struct Report: Codable, Equatable, Sendable {
     var applied: [String] = []
     var queues: [Queue] = []
     /// By the worker's clock, in milliseconds since 1970.
-    var time: Int?
-
-    /// Two members keep the names that the first release gave them.
-    private enum CodingKeys: String, CodingKey {
-        case instance, id, host, isStopping, hasStopped, queues, time
-        case acceptsCommands = "takesOrders"
-        case applied = "obeyed"
-    }
+    var time = 0
 
     static let interval = Duration.seconds(1)
     static let mostJobs = 5
@@ -72,19 +64,19 @@ struct Report: Codable, Equatable, Sendable {
     /// Any client can send a report, so one whose numbers could overflow a sum is refused.
     static func decode(_ body: Data) -> Report? {
         guard let report = try? JSONDecoder().decode(Report.self, from: body), report.queues.count <= 1000,
-            (0...1 << 48).contains(report.time ?? 0)
+            (0...1 << 48).contains(report.time)
         else { return nil }
         let isSound = report.queues.allSatisfy { queue in
             let counts =
                 [queue.limit, queue.running, queue.stuck, queue.acks, queue.failures]
-                + queue.durations.compactMap(\.last) + [queue.snoozes ?? 0, queue.retrying ?? 0]
-                + (queue.errors ?? []).map(\.count)
+                + queue.durations.compactMap(\.last) + [queue.snoozes, queue.retrying]
+                + queue.errors.map(\.count)
             let numbers =
                 counts.map(Double.init) + [queue.acksPerSecond, queue.failuresPerSecond]
                 + queue.jobs.map(\.seconds)
             return numbers.allSatisfy((0...1e12).contains) && queue.durations.count <= 200
                 && queue.durations.allSatisfy { $0.count == 2 }
-                && queue.errors?.count ?? 0 <= mostErrors && queue.limitReason?.utf8.count ?? 0 <= 64
+                && queue.errors.count <= mostErrors && queue.limitReason?.utf8.count ?? 0 <= 64
                 && queue.jobs.count <= 100 && queue.jobs.compactMap(\.progress).allSatisfy((0...1).contains)
                 && (try? QueueLayout.validate(queue.name)) != nil
         }
@@ -95,9 +87,9 @@ struct Report: Codable, Equatable, Sendable {
 extension Report {
     /// Leaves each queue that has errors its share of the room, so that a report stays far below the largest message.
     mutating func trimErrors() {
-        var (room, failing) = (Self.mostErrors, queues.count { $0.errors?.isEmpty == false })
-        for index in queues.indices {
-            guard let errors = queues[index].errors, !errors.isEmpty else { continue }
+        var (room, failing) = (Self.mostErrors, queues.count { !$0.errors.isEmpty })
+        for index in queues.indices where !queues[index].errors.isEmpty {
+            let errors = queues[index].errors
             let share = min((room + failing - 1) / failing, errors.count)
             queues[index].errors = Array(errors.prefix(share))
             (room, failing) = (room - share, failing - 1)

@@ -141,7 +141,7 @@ final class Reporter: Sendable {
             queue.automaticLimit = range
             queue.consumer.queue.log(.info, "Resized by remote control", ["limit": range.text])
         }
-        if let isPaused = command.isPaused, command.isLasting == true {
+        if let isPaused = command.isPaused, command.isLasting {
             queue.pauseWatch.hear(isPaused: isPaused)
         } else if let isPaused = command.isPaused {
             queue.isSuspended = isPaused

@@ -8,7 +8,7 @@ package struct Steering: Sendable {
 
     package init(_ command: ControlCommand, _ settings: PublisherSettings) async throws(WarrenError) {
         let pause = LastingPause(of: command.queue, settings)
-        if command.isLasting == true {
+        if command.isLasting {
             try await pause.set()
             changedLastingPause = true
         } else {
@@ -21,11 +21,11 @@ package struct Steering: Sendable {
             guard changedLastingPause else { throw error }
             throw WarrenError(
                 error.code,
-                "the lasting pause is \(command.isLasting == true ? "set" : "lifted"), but \(error)")
+                "the lasting pause is \(command.isLasting ? "set" : "lifted"), but \(error)")
         }
         var failure = answers.failure(of: command, needsWorker: !changedLastingPause)
         // A paused worker counts as a consumer for as long as it holds a job.
-        if failure == nil, command.isLasting == true, answers.applied.allSatisfy({ $0.work.running == 0 }),
+        if failure == nil, command.isLasting, answers.applied.allSatisfy({ $0.work.running == 0 }),
             answers.refused.isEmpty, try await pause.isConsumed()
         {
             failure =

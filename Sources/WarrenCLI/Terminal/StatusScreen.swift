@@ -59,7 +59,7 @@ struct StatusScreen {
             "NO WORKER takes the \(max($0.backlog, status.store?[queue: $0.name]?.overdue ?? 0).counting("ready job")) of \($0.name)."
         }
         let unpaused = status.queues.filter(\.isPauseIgnored).map {
-            "NOT PAUSED: \($0.name) has a lasting pause, but a worker that is older or out of remote control consumes it."
+            "NOT PAUSED: \($0.name) has a lasting pause, but a worker that is out of remote control consumes it."
         }
         let orphans =
             "ORPHANS: \(status.orphans.counting("delayed job")) found no queue; see 'warren orphans list'."

@@ -135,7 +135,7 @@ function show(status) {
     ...queues.filter((queue) => queue.state === "no_worker")
       .map((queue) => `No worker takes the ${queue.ready || queue.suspects ? counting((queue.ready || 0) + queue.suspects, "ready job") : "due jobs"} of ${queue.name}.`),
     ...queues.filter((queue) => queue.pause_ignored)
-      .map((queue) => `${queue.name} has a lasting pause, but a worker that is older or out of remote control consumes it.`),
+      .map((queue) => `${queue.name} has a lasting pause, but a worker that is out of remote control consumes it.`),
   ]);
 }
 
