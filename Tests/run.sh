@@ -1,25 +1,28 @@
 #!/usr/bin/env bash
-# Installs what is missing, starts a private RabbitMQ and PostgreSQL on loopback, and runs every test.
+# Installs what is missing, builds, and runs every test, several at once on private servers on loopback.
 #
-#   Tests/run.sh [--long | --tsan] [--build-only | --skip-build] [ARGUMENTS FOR swift test]
+#   Tests/run.sh [--long | --tsan] [--build-only | --skip-build] [--filter REGEX] [--skip REGEX] [--lanes N] [--repeat N]
 #
 # --long adds the slow checks, of which those in a clean Debian root need root.
 # --tsan runs, under Thread Sanitizer, the tests that need no broker and a part of the others.
-# --skip-build lets several runs share a build, which would otherwise wait for the run that has locked it.
+# --lanes says how many tests run at once, and --repeat how often each runs. See lanes.py.
 # RABBITMQ_PREFIX names a conda environment whose RabbitMQ to use.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 build=()
+scratch=.build
 case ${1:-} in
 --long)
     export WARREN_TEST_LONG=1
     shift
     ;;
 --tsan)
-    build=(--sanitize=thread --scratch-path .build/tsan)
+    scratch=.build/tsan
+    build=(--sanitize=thread --scratch-path "$scratch")
     shift
-    [ $# != 0 ] || set -- --filter '^Warren|TransportContract|OnRabbitMQ/(Limits|Retries|Stopping|Replies)'
+    [[ " $* " == *" --filter"* ]] ||
+        set -- "$@" --filter '^Warren|TransportContract|OnRabbitMQ/(Limits|Retries|Stopping|Replies)'
     ;;
 esac
 
@@ -34,36 +37,7 @@ else
 fi
 [ "${1:-}" != --build-only ] || exit 0
 
-if [ -n "${WARREN_TEST_LONG:-}" ]; then
-    WARREN_TEST_RELEASE=$(Tests/Compatibility/release.sh)
-    export WARREN_TEST_RELEASE
-fi
-WARREN_TEST_BROKER=$(mktemp -d "${TMPDIR:-/tmp}/warren-tests.XXXXXX")
-WARREN_TEST_POSTGRES=$(mktemp -d "${TMPDIR:-/tmp}/warren-tests.XXXXXX")
-export WARREN_TEST_BROKER WARREN_TEST_POSTGRES
-clean_up() {
-    deploy/local/broker.sh kill "$WARREN_TEST_BROKER" || true
-    deploy/local/postgres.sh kill "$WARREN_TEST_POSTGRES" || true
-    rm -rf "$WARREN_TEST_BROKER" "$WARREN_TEST_POSTGRES"
-}
-trap clean_up EXIT
-trap 'exit 130' INT TERM
-Tests/broker-config.sh "$WARREN_TEST_BROKER"
-deploy/local/broker.sh start "$WARREN_TEST_BROKER" >/dev/null
-deploy/local/postgres.sh start "$WARREN_TEST_POSTGRES" >/dev/null
-
-log=$WARREN_TEST_BROKER/tests.log
-# The limit only turns a hang into a failure. The lines left out say that a test has started.
-if ! timeout --foreground 60m swift test "${build[@]}" --skip-build --ignore-lock --no-parallel "$@" 2>&1 |
-    tee "$log" | grep --line-buffered -v '^◇'; then
-    echo "run.sh: what failed, once more:"
-    grep -E '^(✘|↳)' "$log" | cut -c1-900 | head -n 30
-    exit 1
-fi
-if grep -q 'Suite OnRabbitMQ skipped' "$log"; then
-    echo "run.sh: the tests that need RabbitMQ did not run" >&2
-    exit 1
-fi
-if [ $# = 0 ] && [ -n "${WARREN_TEST_LONG:-}" ]; then
-    for check in manifests package container newcomer; do "Tests/Deployment/$check.sh"; done
-fi
+tests=(python3 Tests/lanes.py "$scratch/debug/WarrenPackageTests.xctest" "$@")
+if [ $# != 0 ] || [ -z "${WARREN_TEST_LONG:-}" ]; then exec "${tests[@]}"; fi
+"${tests[@]}"
+for check in manifests package container newcomer; do "Tests/Deployment/$check.sh"; done
