@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,6 +68,15 @@ def script(path, *arguments):
     subprocess.run([REPOSITORY / path, *arguments], stdout=subprocess.DEVNULL, check=True)
 
 
+def end(process):
+    """Kills a test and its children, each of which leads a process group."""
+    process.send_signal(signal.SIGSTOP)
+    for child in subprocess.getoutput(f"pgrep -P {process.pid}").split():
+        with suppress(ProcessLookupError):
+            os.killpg(int(child), signal.SIGKILL)
+    process.kill()
+
+
 class Servers:
     def __init__(self):
         self.broker, self.postgres = (tempfile.mkdtemp(prefix="warren-tests.") for _ in range(2))
@@ -96,7 +106,7 @@ class Run:
         self.is_stopped = True
         self.waiting.clear()
         for process in list(self.processes):
-            process.kill()
+            end(process)
 
     def lane(self):
         while self.waiting:
@@ -145,7 +155,7 @@ class Run:
                 stderr=log,
             )
             self.processes.add(process)
-            timer = threading.Timer(0 if self.is_stopped else LIMIT, process.kill)
+            timer = threading.Timer(0 if self.is_stopped else LIMIT, end, [process])
             timer.start()
             status = process.wait()
             timer.cancel()
