@@ -4,7 +4,7 @@ import Testing
 import Warren
 import WarrenAMQP
 
-/// The private broker that Tests/run.sh started, seen from outside Warren's worker and publisher.
+/// The broker that this test has to itself while it runs, seen from outside Warren's worker and publisher.
 enum Rabbit {
     struct Counts: Equatable {
         var ready = 0
@@ -31,7 +31,7 @@ enum Rabbit {
     /// Evaluates Erlang inside the broker, where rabbitmqctl would take a second.
     @discardableResult
     static func eval(_ expression: String) async throws -> String {
-        let answer = try await script("eval", expression)
+        let answer = try await Evaluator.evaluate(expression)
         guard answer.hasPrefix("{ok,") else { throw Oops("\(expression): \(answer)") }
         return answer
     }
