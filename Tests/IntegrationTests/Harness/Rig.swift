@@ -135,8 +135,9 @@ struct Ledger {
     var done: [Int] { ids("done ") }
 
     private func ids(_ prefix: String) -> [Int] {
-        lines(of: path).compactMap {
-            $0.utf8.starts(with: prefix.utf8) ? Int($0.dropFirst(prefix.count)) : nil
+        let length = prefix.utf8.count
+        return lines(of: path).compactMap { line in
+            line.hasPrefix(prefix) ? line.withCString { strtol($0 + length, nil, 10) } : nil
         }
     }
 }

@@ -2,7 +2,8 @@ import Foundation
 import TestSupport
 import Testing
 
-/// Every test that needs RabbitMQ is in here. They run one at a time, since some stop the broker.
+/// Every test that needs RabbitMQ is in here. A process runs one at a time, since some stop its broker.
+/// Tests/lanes.py runs several processes, each with servers of its own.
 @Suite(
     .serialized,
     .enabled(if: Rabbit.folder != nil, "No private RabbitMQ is running; Tests/run.sh starts one"), Sandbox())
@@ -48,9 +49,20 @@ func contents(of path: String) -> String {
     String(decoding: FileManager.default.contents(atPath: path) ?? Data(), as: UTF8.self)
 }
 
+/// The lines that are not empty. Tests poll long files, on which `split` is slow in a debug build.
 func lines(of path: String) -> [String] {
-    (FileManager.default.contents(atPath: path) ?? Data()).split(separator: 0x0A).map {
-        String(decoding: $0, as: UTF8.self)
+    (FileManager.default.contents(atPath: path) ?? Data()).withUnsafeBytes { bytes in
+        guard var start = bytes.baseAddress else { return [] }
+        let end = start + bytes.count
+        var lines: [String] = []
+        while start < end {
+            let stop = UnsafeRawPointer(memchr(start, 0x0A, end - start)) ?? end
+            let line = UnsafeBufferPointer(
+                start: start.assumingMemoryBound(to: UInt8.self), count: stop - start)
+            if stop > start { lines.append(String(decoding: line, as: UTF8.self)) }
+            start = stop + 1
+        }
+        return lines
     }
 }
 
