@@ -56,9 +56,11 @@ let package = Package(
         .target(name: "WarrenTesting", dependencies: ["Warren", "WarrenAMQP", "WarrenSupport"]),
         .target(
             name: "WarrenStore",
-            dependencies: ["Warren", "WarrenSQL", "WarrenSupport", "CWarrenPostgres", "CWarrenSQLite"]),
+            dependencies: [
+                "Warren", "WarrenAMQP", "WarrenSQL", "WarrenSupport", "CWarrenPostgres", "CWarrenSQLite",
+            ]),
         .target(
-            name: "Warren", dependencies: ["WarrenAMQP", "WarrenOperations", "WarrenSQL", "WarrenSupport"]),
+            name: "Warren", dependencies: ["WarrenAMQP", "WarrenOperations", "WarrenSupport"]),
         .target(name: "WarrenSQL", dependencies: ["WarrenSupport"]),
         .target(name: "WarrenOperations", dependencies: ["WarrenSupport"]),
         .target(name: "WarrenAMQP", dependencies: ["WarrenSupport", "CWarrenAMQP"]),

@@ -11,7 +11,7 @@ do {
     var (settings, workerSettings) = (
         try PublisherSettings.fromEnvironment(), try WorkerSettings.fromEnvironment()
     )
-    settings.store = try .fromEnvironment() ?? .inMemory()
+    settings.store = settings.store ?? .inMemory()
     (workerSettings.store, workerSettings.log) = (settings.store, .text(level: .error))
     let (publisher, jobs, worker, api) = (
         Publisher(settings), try Jobs(settings), Worker(workerSettings), CustomerAPI()

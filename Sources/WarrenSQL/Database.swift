@@ -10,30 +10,28 @@ package final class Database: Sendable {
 
     private struct State {
         var waiting: ArraySlice<Work> = []
-        var idle: [any SQLConnection] = []
+        /// The one that was used last is last.
+        var idle: [(connection: any SQLConnection, since: ContinuousClock.Instant)] = []
         var threads = 0
         var clock: (any Runtime)?
     }
 
-    /// How long a transaction may take to begin, and how long each of its statements may take.
+    /// How long a transaction may wait for its turn, and how long each of its statements may take.
     package static let timeout = Duration.seconds(10)
+    /// A connection that has been idle for this long is closed, unless it is the only one.
+    private static let longestRest = Duration.seconds(2)
 
     package let driver: any SQLDriver
-    /// Counts the notifications, of this process and of others.
-    package let notifications = Awaitable(0, runtime: SystemRuntime())
-
-    private let prepare: @Sendable (Transaction) throws -> Bool
-    private let migrate: @Sendable (Transaction) throws -> Void
+    private let check: @Sendable (Transaction) throws -> Void
     private let onThread: @Sendable (@escaping @Sendable () -> Void) throws -> Void
     private let state = Locked(State())
 
-    /// Each new connection calls `prepare`, and if that returns `false`, `migrate` in a transaction that writes.
+    /// Each new connection calls `check`, which throws if the database cannot be used as it is.
     package init(
-        _ driver: any SQLDriver, prepare: @escaping @Sendable (Transaction) throws -> Bool,
-        migrate: @escaping @Sendable (Transaction) throws -> Void,
+        _ driver: any SQLDriver, check: @escaping @Sendable (Transaction) throws -> Void,
         onThread: @escaping @Sendable (@escaping @Sendable () -> Void) throws -> Void
     ) {
-        (self.driver, self.prepare, self.migrate, self.onThread) = (driver, prepare, migrate, onThread)
+        (self.driver, self.check, self.onThread) = (driver, check, onThread)
     }
 
     /// Has a test's clock stand in for the database's.
@@ -43,34 +41,74 @@ package final class Database: Sendable {
 
     /// Runs `body` and commits. After a conflict with another transaction, `body` runs again.
     package func transaction<Value: Sendable>(
-        writing: Bool, _ body: @escaping @Sendable (Transaction) throws -> Value
+        _ access: Access, _ body: @escaping @Sendable (Transaction) throws -> Value
     )
         async throws(SQLError) -> Value
     {
-        let (runtime, deadline) = (SystemRuntime(), ContinuousClock.now + Self.timeout)
+        try await onConnection { [self] slot, begin throws(SQLError) in
+            try run(access, on: &slot) { transaction in
+                try begin()
+                return try body(transaction)
+            }
+        }
+    }
+
+    /// A connection that has not been checked, for the transactions of a migration.
+    package struct Unchecked {
+        fileprivate let database: Database
+        fileprivate let connection: any SQLConnection
+
+        package func transaction(_ access: Access, _ body: (Transaction) throws -> Void) throws {
+            try connection.begin(access, until: .now + patience(of: access))
+            try database.commit(access, on: connection, body)
+        }
+    }
+
+    package func migrate(_ body: @escaping @Sendable (Unchecked) throws -> Void) async throws(SQLError) {
+        try await onConnection { [self] _, begin throws(SQLError) in
+            let connection = try driver.connect(until: .now + driver.connectTimeout)
+            do {
+                try begin()
+                try body(Unchecked(database: self, connection: connection))
+            } catch {
+                let error = error as? SQLError ?? SQLError(.failed, "\(error)")
+                throw SQLError(error.kind == .failed ? .refused : error.kind, error.description)
+            }
+        }
+    }
+
+    // MARK: The pool
+
+    /// `work` calls `begin` before it changes anything, which throws if its caller has given up.
+    private func onConnection<Value: Sendable>(
+        _ work:
+            @escaping @Sendable (inout (any SQLConnection)?, _ begin: () throws -> Void) throws(SQLError) ->
+            Value
+    ) async throws(SQLError) -> Value {
+        let runtime = SystemRuntime()
         let (answer, stage) = (Promise<Result<Value, SQLError>>(runtime), Locked(Stage.waiting))
         @Sendable func giveUp(_ error: SQLError) {
             var error = error
             error.mayHaveCommitted = stage.withLock { exchange(&$0, with: .abandoned) } == .begun
             answer.fulfill(.failure(error))
         }
+        @Sendable func advance(to next: Stage) -> Bool {
+            stage.withLock { stage in
+                if stage != .abandoned { stage = next }
+                return stage == next
+            }
+        }
         // Looking up a host's name has no deadline of its own.
-        let timer = runtime.schedule(after: Self.timeout + .seconds(1)) {
+        let timer = runtime.schedule(after: max(Self.timeout, driver.connectTimeout) + .seconds(1)) {
             if stage.withLock({ $0 == .waiting }) { giveUp(.timedOut) }
         }
         defer { timer.cancel() }
         do {
-            try add { [self] connection in
-                guard stage.withLock({ $0 == .waiting }) else { return }
+            try add { slot in
+                guard advance(to: .waiting) else { return }
                 answer.fulfill(
                     Result { () throws(SQLError) in
-                        try run(on: &connection, writing: writing, until: deadline) { transaction in
-                            try stage.withLock { stage in
-                                guard stage != .abandoned else { throw SQLError.timedOut }
-                                stage = .begun
-                            }
-                            return try body(transaction)
-                        }
+                        try work(&slot) { if !advance(to: .begun) { throw SQLError.timedOut } }
                     })
             }
         } catch {
@@ -79,31 +117,6 @@ package final class Database: Sendable {
         return try await answer.value(onCancel: { giveUp(SQLError(.cancelled, "the call was cancelled")) })
             .get()
     }
-
-    /// Counts other processes' notifications until the task is cancelled. Some can be missed, so poll as well.
-    package func listen() async {
-        guard let statement = driver.dialect.listen else { return }
-        let isWanted = Awaitable(true, runtime: SystemRuntime())
-        try? BlockingThreads.shared.run { [driver, notifications] in
-            while isWanted.read({ $0 }) {
-                do {
-                    let connection = try driver.connect(until: .now + Self.timeout)
-                    _ = try connection.run(statement, until: .now + Self.timeout)
-                    while isWanted.read({ $0 }) {
-                        if try connection.waitForNotification(until: .now + .seconds(1)) {
-                            notifications.update { $0 += 1 }
-                        }
-                    }
-                } catch {
-                    Thread.sleep(forTimeInterval: 1)
-                }
-            }
-        }
-        await isWanted.wait { !$0 }
-        isWanted.update { $0 = false }
-    }
-
-    // MARK: The pool
 
     private func add(_ work: @escaping Work) throws {
         let needsThread = state.withLock { state in
@@ -120,7 +133,7 @@ package final class Database: Sendable {
     }
 
     @Sendable private func serve() {
-        var connection = state.withLock { $0.idle.popLast() }
+        var connection = state.withLock { $0.idle.popLast()?.connection }
         while let work = state.withLock({ Self.takeWork(from: &$0, orLeave: &connection) }) {
             work(&connection)
         }
@@ -136,73 +149,76 @@ package final class Database: Sendable {
             }
         }
         if let work = state.waiting.popFirst() { return work }
-        if let connection = connection.take() { state.idle.append(connection) }
+        if let connection = connection.take(), case let now = ContinuousClock.now {
+            state.idle.removeAll { now - $0.since > longestRest }
+            state.idle.append((connection, now))
+        }
         state.threads -= 1
         return nil
     }
 
     // MARK: One transaction
 
+    private static func patience(of access: Access) -> Duration { access == .migration ? .century : timeout }
+
     private func run<Value>(
-        on slot: inout (any SQLConnection)?, writing: Bool, until deadline: ContinuousClock.Instant,
-        _ body: (Transaction) throws -> Value
-    ) throws(SQLError) -> Value {
+        _ access: Access, on slot: inout (any SQLConnection)?, _ body: (Transaction) throws -> Value
+    )
+        throws(SQLError) -> Value
+    {
+        let deadline = ContinuousClock.now + Self.timeout
         while true {
-            // A connection that was idle may have been cut since, and then so have the others.
-            if slot != nil, (try? slot?.begin(writing: writing, until: deadline)) == nil {
-                slot = nil
-                _ = state.withLock { exchange(&$0.idle, with: []) }
-            }
-            let connection: any SQLConnection
-            if let slot {
-                connection = slot
-            } else {
-                connection = try connect(until: deadline)
-                try connection.begin(writing: writing, until: deadline)
-                slot = connection
-            }
+            let wasIdle = slot != nil
+            let connection = if let slot { slot } else { try connect() }
+            slot = connection
+            var hasBegun = false
             do {
-                return try commit(on: connection, body)
+                try connection.begin(access, until: .now + Self.timeout)
+                hasBegun = access != .statement
+                return try commit(access, on: connection, body)
             } catch {
-                if (try? connection.run("ROLLBACK", until: .now + .seconds(1))) == nil
-                    || error.kind == .refused
-                {
-                    slot = nil
-                }
-                guard error.kind == .conflict else { throw error }
+                // Its server may have become a standby, too.
+                if [.unavailable, .slow, .refused].contains(error.kind) { slot = nil }
+                // A connection that was idle may have been cut since, and then so have the others.
+                let wasCut = wasIdle && !hasBegun && slot == nil && error.kind != .refused
+                if wasCut { _ = state.withLock { exchange(&$0.idle, with: []) } }
+                guard wasCut || error.kind == .conflict else { throw error }
                 guard .now < deadline else { throw SQLError(.unavailable, error.description) }
             }
         }
     }
 
-    private func connect(until deadline: ContinuousClock.Instant) throws(SQLError) -> any SQLConnection {
-        guard .now < deadline else { throw .timedOut }
-        let connection = try driver.connect(until: deadline)
+    private func connect() throws(SQLError) -> any SQLConnection {
+        let connection = try driver.connect(until: .now + driver.connectTimeout)
         do throws(SQLError) {
-            try connection.begin(writing: false, until: deadline)
-            guard try !commit(on: connection, prepare) else { return connection }
-            try connection.begin(writing: true, until: deadline)
-            try commit(on: connection, migrate)
+            try connection.begin(.read, until: .now + Self.timeout)
+            try commit(.read, on: connection, check)
             return connection
         } catch {
-            throw SQLError(error.kind == .unavailable ? .unavailable : .refused, error.description)
+            throw error.kind == .failed ? SQLError(.refused, error.description) : error
         }
     }
 
     private func commit<Value>(
-        on connection: any SQLConnection, _ body: (Transaction) throws -> Value
-    ) throws(SQLError) -> Value {
+        _ access: Access, on connection: any SQLConnection, _ body: (Transaction) throws -> Value
+    )
+        throws(SQLError) -> Value
+    {
         let transaction = Transaction(
-            on: connection, dialect: driver.dialect, clock: state.withLock { $0.clock })
-        let value: Value
-        do { value = try body(transaction) } catch {
-            throw error as? SQLError ?? SQLError(.failed, "\(error)")
+            on: connection, dialect: driver.dialect, clock: state.withLock { $0.clock },
+            patience: Self.patience(of: access))
+        var isCommitting = false
+        do {
+            let value = try body(transaction)
+            isCommitting = true
+            if access != .statement { try transaction.run("COMMIT") }
+            return value
+        } catch {
+            var failure = error as? SQLError ?? SQLError(.failed, "\(error)")
+            (failure.mayHaveCommitted, failure.cause) = (isCommitting, error is SQLError ? nil : error)
+            // If this fails, so does the next `BEGIN`, which then drops the connection.
+            if access != .statement { _ = try? connection.run("ROLLBACK", until: .now + .seconds(1)) }
+            throw failure
         }
-        do { try transaction.run("COMMIT") } catch var error {
-            error.mayHaveCommitted = true
-            throw error
-        }
-        if transaction.hasNotified { notifications.update { $0 += 1 } }
-        return value
     }
 }

@@ -9,7 +9,7 @@ package enum SQLValue: Equatable, Sendable {
     /// At least one value, all of one type. Only PostgreSQL takes these; see ``Dialect``.
     case array([SQLValue])
 
-    @inlinable var isNull: Bool {
+    @inlinable package var isNull: Bool {
         switch self {
         case .integer(nil), .text(nil), .bytes(nil): true
         default: false
@@ -80,29 +80,5 @@ extension SQLConvertible where Self: RawRepresentable<String> {
     @inlinable package init?(sql: SQLValue) {
         guard let text = String(sql: sql) else { return nil }
         self.init(rawValue: text)
-    }
-}
-
-/// One row of a result, whose columns are read in order.
-@usableFromInline
-package struct Row {
-    @usableFromInline var values: ArraySlice<SQLValue>
-
-    package init(_ values: [SQLValue]) {
-        self.values = values[...]
-    }
-
-    @inlinable package mutating func next<Value: SQLConvertible>(_ type: Value.Type = Value.self)
-        throws(SQLError)
-        -> Value
-    {
-        guard let column = values.popFirst(), let value = Value(sql: column) else {
-            throw mismatch(type)
-        }
-        return value
-    }
-
-    @usableFromInline func mismatch(_ type: Any.Type) -> SQLError {
-        SQLError(.failed, "column \(values.startIndex) of a row is not of the type \(type)")
     }
 }

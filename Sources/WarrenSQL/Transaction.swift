@@ -5,31 +5,32 @@ package final class Transaction {
     package let dialect: Dialect
     private let connection: any SQLConnection
     private let clock: (any Runtime)?
-    private(set) var hasNotified = false
+    private let patience: Duration
 
-    init(on connection: any SQLConnection, dialect: Dialect, clock: (any Runtime)?) {
-        (self.connection, self.dialect, self.clock) = (connection, dialect, clock)
+    init(on connection: any SQLConnection, dialect: Dialect, clock: (any Runtime)?, patience: Duration) {
+        (self.connection, self.dialect, self.clock, self.patience) = (connection, dialect, clock, patience)
     }
 
     @discardableResult
     package func run(_ statement: SQL) throws(SQLError) -> [Row] {
-        try connection.run(statement, until: .now + Database.timeout)
+        try connection.run(statement, until: .now + patience)
     }
 
-    package func map<Value>(_ query: SQL, _ read: (inout Row) throws -> Value) throws -> [Value] {
-        var rows = try run(query)
-        return try rows.indices.map { try read(&rows[$0]) }
+    package func map<Value>(_ query: SQL, _ read: (Row) throws -> Value) throws -> [Value] {
+        try run(query).map(read)
     }
 
-    package func first<Value>(_ query: SQL, _ read: (inout Row) throws -> Value) throws -> Value? {
-        try map(query, read).first
-    }
-
-    /// The first column of each row.
+    /// The one column of each row.
     package func column<Value: SQLConvertible>(_ query: SQL, of type: Value.Type = Value.self) throws
         -> [Value]
     {
-        try map(query) { try $0.next() }
+        try map(query) { try $0.only(type) }
+    }
+
+    /// The one value of a query, or `nil` if it has no row or a null.
+    package func value<Value: SQLConvertible>(_ query: SQL, of type: Value.Type = Value.self) throws -> Value?
+    {
+        try column(query, of: Value?.self).first ?? nil
     }
 
     package func exists(_ query: SQL) throws(SQLError) -> Bool {
@@ -48,24 +49,25 @@ package final class Transaction {
 
     /// Returns the numbers that the rows were given in the column `seq`.
     package func insert(into table: SQL, _ columns: SQL, _ rows: [[SQLValue]]) throws -> [Int] {
-        var numbers = try run(
-            with: columns, rows, "INSERT INTO \(table) (\(columns)) SELECT * FROM v RETURNING seq")
         // They are given in order, but need not be returned so.
-        return try numbers.indices.map { try numbers[$0].next() }.sorted()
+        try run(with: columns, rows, "INSERT INTO \(table) (\(columns)) SELECT * FROM v RETURNING seq")
+            .map { try $0.only(Int.self) }.sorted()
     }
 
-    /// The time in milliseconds, by the database's clock if it has one. It first takes a share in a lock, if one is named.
-    package func readClock(sharing lock: Int? = nil) throws -> Int {
-        let time = try dialect.clock(sharing: lock).flatMap { try column($0, of: Int.self).first }
+    // MARK: Time and locks
+
+    /// The time in milliseconds at which a statement began, as a part of that statement.
+    package var now: SQL {
+        (clock == nil ? dialect.statementTime : nil)
+            ?? "\((clock ?? SystemRuntime()).date.millisecondsSince1970)"
+    }
+
+    /// Takes locks until the transaction ends, in their order, and returns the time after that.
+    @discardableResult
+    package func readClock(locking numbers: [Int] = [], isShared: Bool = false) throws -> Int {
+        let time = try dialect.clock(locking: numbers, isShared: isShared).flatMap {
+            try value($0, of: Int.self)
+        }
         return clock?.date.millisecondsSince1970 ?? time ?? SystemRuntime().date.millisecondsSince1970
-    }
-
-    package func lock(_ numbers: [Int]) throws(SQLError) {
-        if !numbers.isEmpty, let statement = dialect.lock(numbers) { try run(statement) }
-    }
-
-    /// Has those who listen woken after the commit.
-    package func notify() throws(SQLError) {
-        if !exchange(&hasNotified, with: true), let statement = dialect.notify { try run(statement) }
     }
 }

@@ -1,7 +1,11 @@
 @_exported import Warren
 import WarrenSQL
+import WarrenSupport
 
 extension Store {
+    /// All that read the variable share one store, and so its connections.
+    private static let ofEnvironment = Locked<(url: String, store: Store)?>(nil)
+
     /// Reads `sqlite:PATH` or `postgres://user:password@host/database`. It connects, and creates its tables, when first used.
     public convenience init(url: String) throws(WarrenError) {
         try self.init(SettingSource.Value(text: url, origin: "the store's URL"))
@@ -9,26 +13,64 @@ extension Store {
 
     /// The store that `WARREN_STORE` names, or `nil` if that is not set.
     public static func fromEnvironment() throws(WarrenError) -> Store? {
-        try SettingSource()["store"].map(Store.init)
+        guard let url = SettingSource()["store"] else { return nil }
+        let new = try Store(url)
+        return ofEnvironment.withLock { known in
+            if known?.url != url.text { known = (url.text, new) }
+            return known?.store
+        }
     }
 
     /// A new, empty store in this process's memory, for tests.
     public static func inMemory() -> Store {
-        Store(SQLiteDriver(path: ":memory:"))
+        Store(engine: SQLStore(SQLiteDriver(path: ":memory:")))
     }
 
     package convenience init(_ url: SettingSource.Value) throws(WarrenError) {
         let (text, scheme) = (url.text, String(url.text.prefix { $0 != ":" }))
         do throws(SQLError) {
             if scheme == "sqlite", text.count > 7, !text.utf8.contains(0) {
-                self.init(SQLiteDriver(path: String(text.dropFirst(7))))
+                self.init(engine: SQLStore(SQLiteDriver(path: String(text.dropFirst(7)))))
             } else if ["postgres", "postgresql"].contains(scheme), text.hasPrefix(scheme + "://") {
-                self.init(try PostgresDriver(url: text))
+                self.init(engine: SQLStore(try PostgresDriver(url: text)))
             } else {
                 throw SQLError(.refused, "it must be sqlite:PATH or postgres://USER@HOST/DATABASE")
             }
         } catch {
             throw WarrenError(.invalidSetting, "\(url.origin) is not valid: \(error)")
         }
+    }
+}
+
+// Wherever this module is imported, these two take the place of Warren's own, which refuse the variable.
+
+extension WorkerSettings {
+    /// Reads the `WARREN_*` variables that `warren work --help` lists, `WARREN_STORE` among them.
+    public static func fromEnvironment() throws(WarrenError) -> WorkerSettings {
+        var settings = try WorkerSettings(from: SettingSource())
+        settings.store = try .fromEnvironment()
+        return settings
+    }
+}
+
+extension PublisherSettings {
+    /// Reads the `WARREN_*` variables that `warren publish --help` lists, `WARREN_STORE` among them.
+    public static func fromEnvironment() throws(WarrenError) -> PublisherSettings {
+        var settings = try PublisherSettings(from: SettingSource())
+        settings.store = try .fromEnvironment()
+        return settings
+    }
+}
+
+extension SQLStore: StoreEngine {
+    func makeClient(_ link: BrokerLink) -> StoreClient {
+        let sender = DispatchSender(store: self, link)
+        return StoreClient(
+            intake: SQLIntake(store: self, sender: sender, link), reader: SQLReader(store: self, link),
+            editor: SQLEditor(store: self, sender: sender, link))
+    }
+
+    func makeServices(_ link: BrokerLink, worker id: String, giveUpAfter: Duration?) -> any StoreServices {
+        SQLServices(store: self, link, worker: id, giveUpAfter: giveUpAfter)
     }
 }

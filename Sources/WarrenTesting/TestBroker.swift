@@ -32,7 +32,7 @@ public final class TestBroker: Sendable {
     /// Creates an empty broker whose workers and publishers use a store, such as `.inMemory()`. That keeps to this clock.
     public convenience init(now: Date = Date(), store: Store?) {
         self.init(now: now)
-        store?.database.use(clock)
+        store?.engine.use(clock)
         self.store.withLock { $0 = store }
     }
 
@@ -159,9 +159,24 @@ public final class TestBroker: Sendable {
         }
     }
 
-    /// The dead letters of `queue`, oldest first.
+    /// The dead letters of `queue`, oldest first. Those of a tracked queue are read from the store.
     public func deadLetters(of queue: String) -> [DeadLetter] {
-        transport.ready(in: QueueLayout(name: queue).dead).map { DeadLetter($0, of: queue) }
+        let letters = Locked(
+            transport.ready(in: QueueLayout(name: queue).dead).map { DeadLetter($0, of: queue) })
+        guard store.withLock({ $0 }) != nil else { return letters.withLock { $0 } }
+        // The task runs on Warren's own thread, so waiting for it holds nothing up.
+        let (stored, done) = (DeadLetters(of: queue, publisherSettings), DispatchSemaphore(value: 0))
+        clock.spawn {
+            try? await stored.forEachInStore(
+                matching: JobFilter(), limit: .max, Paging(.firstFailed, detail: .message)
+            ) { letter in
+                letters.withLock { $0.append(letter) }
+                return true
+            }
+            done.signal()
+        }
+        done.wait()
+        return letters.withLock { $0 }
     }
 
     private func running<Value>(

@@ -39,15 +39,15 @@ def keep(count: int) -> None:
     """Fills the store with copies of one job that has succeeded, published a millisecond apart."""
     run("bench-store", "publish", 1, 0)
     run("env", "WARREN_LOG_LEVEL=error", "bench-store", "work", 1)
-    names = "SELECT column_name FROM information_schema.columns WHERE table_name = 'warren_jobs'"
+    names = "SELECT column_name FROM information_schema.columns WHERE table_name = 'warren_job'"
     same = ", ".join(set(sql(names)) - {"seq", "id", "created_at", "ended_at"})
     sql(f"""
-        INSERT INTO warren_jobs (id, created_at, ended_at, {same})
+        INSERT INTO warren_job (id, created_at, ended_at, {same})
         SELECT overlay(lpad(to_hex(created_at - n), 12, '0') PLACING '-' FROM 9 FOR 0)
                 || substr(md5(n::text), 1, 23),
-            created_at - n, ended_at - n, {same} FROM warren_jobs, generate_series({count}, 1, -1) n;
-        INSERT INTO warren_payloads (job, properties, body)
-        SELECT seq, properties, body FROM warren_jobs, warren_payloads WHERE seq > 1""")
+            created_at - n, ended_at - n, {same} FROM warren_job, generate_series({count}, 1, -1) n;
+        INSERT INTO warren_message (job, published_at, job_id, job_queue, job_name, properties, body)
+        SELECT seq, created_at, id, queue, name, properties, body FROM warren_job, warren_message WHERE seq > 1""")
     sql("VACUUM ANALYZE")
     sql("CHECKPOINT")
 
@@ -67,12 +67,12 @@ def tracked(count: int, kept: int = 0, keys: int = 0, group: str = "") -> Figure
         queue.check_emptied()
         [succeeded, span] = sql(f"""
             SELECT count(*) || ' ' || max(ended_at) - percentile_disc(0.1) WITHIN GROUP (ORDER BY ended_at)
-            FROM warren_jobs WHERE seq > {kept + bool(kept)} AND state = 'succeeded'""")
+            FROM warren_job WHERE seq > {kept + bool(kept)} AND state = 'succeeded'""")
         if int(succeeded) != count + bool(group):
             raise RuntimeError(f"{succeeded} of {count} jobs succeeded")
         figures = {RATE: count * 900 / int(span), PUBLISHED: count / published, COST: cost}
         if kept:
-            ids = sql("SELECT id FROM warren_jobs ORDER BY random() LIMIT 200")
+            ids = sql("SELECT id FROM warren_job ORDER BY random() LIMIT 200")
             times = output("bench-store", "look", *ids)
             figures |= dict(zip([LOOKUP, PAGE], map(float, times.split()), strict=True))
         return figures
@@ -102,9 +102,9 @@ def limited(count: int = 500) -> Figures:
         run("bench-store", "publish", count, 0)
         with running(["bench-store", "work", 0], copies=3):
             for _ in ticks(0.5):
-                if sql("SELECT count(ended_at) FROM warren_jobs") == [str(count)]:
+                if sql("SELECT count(ended_at) FROM warren_job") == [str(count)]:
                     break
-        starts = [int(start) for start in sql("SELECT started_at FROM warren_jobs ORDER BY 1 OFFSET 50")]
+        starts = [int(start) for start in sql("SELECT started_at FROM warren_job ORDER BY 1 OFFSET 50")]
     return {RATE: (len(starts) - 1) * 1000 / (starts[-1] - starts[0])}
 
 
@@ -120,9 +120,9 @@ def reactions(count: int = 30) -> Figures:
             cancelled = time.time() * 1000
             run("warren", "jobs", "cancel", sent)
             for _ in ticks(0.1):
-                if sql(f"SELECT ended_at FROM warren_jobs WHERE id = '{sent}'"):
+                if sql(f"SELECT ended_at FROM warren_job WHERE id = '{sent}'"):
                     break
-            [start, end] = sql(f"SELECT started_at || ' ' || ended_at FROM warren_jobs WHERE id = '{sent}'")
+            [start, end] = sql(f"SELECT started_at || ' ' || ended_at FROM warren_job WHERE id = '{sent}'")
             starts.append(int(start) - int(sent))
             ends.append(int(end) - cancelled)
     return {

@@ -1,13 +1,13 @@
 import CWarrenAMQP
 import Foundation
 import WarrenSQL
-import WarrenStore
 import WarrenSupport
 
 @testable import Warren
 @testable import WarrenAMQP
 @testable import WarrenCLI
 @testable import WarrenProcess
+@testable import WarrenStore
 
 /// A parser, with inputs to start from and what must hold for every input. A trap is a finding.
 struct Subject: Sendable {
@@ -143,8 +143,23 @@ let subjects: [String: Subject] = [
     "store": Subject(seeds: ["postgres://u:p%40@a:1,b/d?sslmode=require", "sqlite:a.db", "1900000000000-7"]) {
         bytes in
         _ = try? Store(url: text(bytes)).description
-        _ = try? JobSearch.Cursor(text: text(bytes))
+        _ = try? JobSearch.cursor(text(bytes))
         _ = Envelope(properties: Data(bytes), body: Data())
+    },
+    "request": Subject(seeds: [
+        "jobs/cancel&queue=q&state=dead,ready&since=2h&header=a=b",
+        "publish&queue=q&unique=k&debounce=1s&debounce-max=1m&at=2030-01-01T00:00:00Z",
+        "limit&queue=q&rate=5/s&burst=2",
+    ]) { bytes in
+        let parts = text(bytes).split(separator: "&").map {
+            $0.split(separator: "=", maxSplits: 1).map(String.init)
+        }
+        var fields = Fields()
+        for part in parts.dropFirst() { fields.add(part.last, as: part.first ?? "") }
+        let request = try? Catalog.request(parts.first?.first ?? "", fields)
+        if let publish = request as? PublishJob {
+            _ = try? publish.options.applied(to: publish.message, at: Date())
+        }
     },
     "outbox": Subject(seeds: [#"q|job|id|{"a":[1]}|high|5|k|u|7||g|id|h|{"b":1}"#]) { bytes in
         let fields =
@@ -152,17 +167,15 @@ let subjects: [String: Subject] = [
             + repeatElement([], count: 14)).prefix(14)
         let done = DispatchSemaphore(value: 0)
         Task {
-            let left = try! await fuzzedStore.change(SystemRuntime(), sends: true) { gate in
+            let left = try! await fuzzedStore.change([], SystemRuntime()) { gate in
                 try gate.table.sql.run(
                     """
                     INSERT INTO warren_outbox (queue, job, id, headers, priority, delay_ms, job_key, unique_key, unique_ms, debounce_ms,
                         group_id, after_id, after_group, body) VALUES (\(fields.map { "\(Data($0))" }.joined(by: ", ")))
                     """)
                 _ = try OutboxRows(gate: gate).take()
-                return try gate.table.sql.run("DELETE FROM warren_outbox RETURNING error IS NULL").map {
-                    var row = $0
-                    return try row.next(Bool.self)
-                }
+                return try gate.table.sql.column(
+                    "DELETE FROM warren_outbox RETURNING error IS NULL", of: Bool.self)
             }
             precondition(!left.value.contains(true))
             done.signal()
@@ -196,7 +209,7 @@ let subjects: [String: Subject] = [
     },
 ]
 
-private let fuzzedStore = Store.inMemory()
+private let fuzzedStore = SQLStore(SQLiteDriver(path: ":memory:"))
 
 private func text(_ bytes: some Collection<UInt8>) -> String {
     String(decoding: bytes, as: UTF8.self)

@@ -16,7 +16,7 @@ fi
 
 seconds=${1:-60}
 parsers=("${@:2}")
-[ ${#parsers[@]} != 0 ] || parsers=(url duration size limit cgroup date input cron zone headers fleet program celery rate store outbox)
+[ ${#parsers[@]} != 0 ] || parsers=(url duration size limit cgroup date input cron zone headers fleet program celery rate store request outbox)
 out=.build/fuzz
 # The link takes every object there, so none may be left from a file that has gone.
 rm -rf $out/debug/Warren*.build/*.o

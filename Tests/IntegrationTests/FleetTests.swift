@@ -244,7 +244,7 @@ extension OnRabbitMQ {
             let open = try await Child.run([warren, "dashboard", "--http", ":0"])
             #expect(open.status == 2 && open.errors.contains("--token-file"))
             let url = try await Child([warren, "dashboard", queue, "--http", "0"]).url()
-            let pause = url + "/api/command?paused=true&queue="
+            let pause = url + "/api/pause?queue="
             #expect(try await Page(url + "/").status == 200)
             #expect(try await Page(url + "/api/status", "-H", "Host: rebound.test").status == 403)
             #expect(
@@ -254,13 +254,14 @@ extension OnRabbitMQ {
                     404, 400,
                 ])
             for route in [
-                "match?queue=other", "replay?queue=other", "purge?limit=1&to=other&queue=" + queue,
-                "purge?queue=" + queue,
+                "backlog/count?queue=other", "dead/replay?queue=other",
+                "backlog/purge?limit=1&to=other&queue=" + queue,
+                "backlog/purge?queue=" + queue, "dead/replay?eror=typo&queue=" + queue,
             ] {
                 #expect(try await Page(url + "/api/" + route, "-X", "POST").status == 400)
             }
             let large = makeFile(String(repeating: "x", count: 100_000))
-            #expect(try await Page(url + "/api/replay", "--data-binary", "@" + large).status < 200)
+            #expect(try await Page(url + "/api/dead/replay", "--data-binary", "@" + large).status < 200)
             #expect(try await !Page(url + "/api/status").text.contains("guest:guest"))
         }
     }

@@ -78,7 +78,7 @@ extension OnRabbitMQ {
                     try await it.sql(
                         """
                         SELECT count(*) - count(ended_at), coalesce(sum(holds_key), 0), (SELECT count(*) FROM warren_outgoing),
-                            (SELECT count(*) FROM warren_outbox) FROM warren_jobs
+                            (SELECT count(*) FROM warren_outbox) FROM warren_job
                         """)
                 }
                 for name in [it.queue, it.queue + ".suspect"] { try await Rabbit.expect(name) }
@@ -114,7 +114,7 @@ extension OnRabbitMQ {
             try await fleet.suffer(over: total, rounds: isLongRun ? 3 : 1) {
                 let text = engine == .postgres ? "convert_from(body, 'UTF8')" : "CAST(body AS TEXT)"
                 let bodies = try await fleet.it.sql(
-                    "SELECT \(text) FROM warren_jobs JOIN warren_payloads ON job = seq WHERE state = 'succeeded'"
+                    "SELECT \(text) FROM warren_job JOIN warren_message ON job = seq WHERE state = 'succeeded'"
                 )
                 let ids = try bodies.split(separator: "\n").map {
                     try JSONDecoder().decode(Chore.self, from: Data($0.utf8)).id

@@ -16,10 +16,10 @@ extension OnRabbitMQ {
             /// The write to the job's row that comes next.
             var nextWrite: String {
                 switch self {
-                case .readFromOutbox, .committed: "INSERT ON warren_jobs FOR EACH ROW"
-                case .published: "UPDATE ON warren_jobs FOR EACH ROW WHEN (NEW.due_at IS NULL)"
-                case .delivered: "UPDATE ON warren_jobs FOR EACH ROW WHEN (NEW.state = 'running')"
-                case .run, .recorded: "UPDATE ON warren_jobs FOR EACH ROW WHEN (NEW.state = 'succeeded')"
+                case .readFromOutbox, .committed: "INSERT ON warren_job FOR EACH ROW"
+                case .published: "UPDATE ON warren_job FOR EACH ROW WHEN (NEW.due_at IS NULL)"
+                case .delivered: "UPDATE ON warren_job FOR EACH ROW WHEN (NEW.state = 'running')"
+                case .run, .recorded: "UPDATE ON warren_job FOR EACH ROW WHEN (NEW.state = 'succeeded')"
                 }
             }
         }

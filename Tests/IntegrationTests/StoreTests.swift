@@ -64,7 +64,7 @@ extension OnRabbitMQ {
             for child in children { #expect(try await child.wait() == 0, "\(child.errors)") }
             let answers = try children.map { try Tree($0.output) }
             #expect(answers.count { $0.published.int == 1 } == 1 && Set(answers.map(\.id.string)).count == 1)
-            #expect(try await it.sql("SELECT count(*) FROM warren_jobs") == "1")
+            #expect(try await it.sql("SELECT count(*) FROM warren_job") == "1")
         }
 
         @Test(arguments: Engine.all) func untilEmptyRunsTheOutboxRetriesAndLinesAndLeavesDeadLetters(
@@ -120,7 +120,7 @@ extension OnRabbitMQ {
                 [Envelope("same"), Envelope("same") { $0.headers["warren-key"] = .int(7) }], to: it.queue)
             #expect(try await it.run("work", it.queue, "--until-empty", "--", "cat").output == "samesame")
             #expect(
-                try await it.sql("SELECT state, job_key FROM warren_jobs ORDER BY 2")
+                try await it.sql("SELECT state, job_key FROM warren_job ORDER BY 2")
                     == "succeeded|\nsucceeded|7")
         }
 
@@ -140,7 +140,7 @@ extension OnRabbitMQ {
                 if worker.status != nil { worker = try ledger.worker(it.queue, limit: 2, it.environment) }
                 return try await it.job("a").state.string
             }
-            try await Rabbit.expect(it.queue + ".dead", ready: 1)
+            #expect(try await it.run("dead", "list", it.queue).output.contains("crashed its worker"))
             #expect(
                 try await it.job("a").error.string?.contains("crashed its worker") == true
                     && ledger.started.count <= 15)
@@ -185,6 +185,30 @@ extension OnRabbitMQ {
                     && !worker.errors.contains(URL(string: it.url)?.password ?? ""))
         }
 
+        @Test func aQueueThatAStoreHasClaimedRefusesAnotherAndNamesBoth() async throws {
+            let (it, other) = (try await Tracked(.sqlite), "sqlite:" + Sandbox.path("other.db"))
+            try await it.run("work", it.queue, "--until-empty", "--", "cat")
+            for words in [["work", it.queue, "--", "cat"], ["publish", it.queue, "--body", "x"]] {
+                let refused = try await Child.run([warren] + words, environment: ["WARREN_STORE": other])
+                #expect(
+                    refused.status == 1 && refused.errors.contains(it.url) && refused.errors.contains(other),
+                    "\(refused.errors)")
+            }
+            #expect(
+                try await Child.run([warren, "work", it.queue, "--", "cat"]).errors.contains(
+                    "this process has none"))
+            #expect(try await runWarren("dead", "list", it.queue).errors.contains(it.url))
+            #expect(try await runWarren("status", it.queue).output.contains(it.url))
+            try await it.run("declare", it.queue, "--move-store", "--store", other)
+            try await it.run("work", it.queue, "--until-empty", "--store", other, "--", "cat")
+        }
+
+        @Test func aDatabaseInUTF16IsRefused() async throws {
+            let it = try await Tracked(.sqlite)
+            try await it.sql("PRAGMA encoding = 'UTF-16le'; CREATE TABLE own (a)")
+            #expect(try await it.run("publish", it.queue, "--body", "x", status: 1).errors.contains("UTF-16"))
+        }
+
         @Test func aWrongPasswordEndsAWorkerAndIsNotShown() async throws {
             let url = Postgres.url.replacing(#/:\w+@/#, with: ":s3cret@")
             let work = try await Child.run([warren, "work", Rabbit.queue(), "--store", url, "--", "cat"])
@@ -202,7 +226,7 @@ extension OnRabbitMQ {
             try await settings.store?.migrate()
             proxy.freeze()
             try await publisher.publish(Chore(id: 2), to: it.queue)
-            #expect(try await it.sql("SELECT count(*) FROM warren_jobs") == "1" && proxy.connectionCount > 1)
+            #expect(try await it.sql("SELECT count(*) FROM warren_job") == "1" && proxy.connectionCount > 1)
         }
 
         @Test func itWorksBehindPgBouncerInTransactionMode() async throws {
@@ -235,10 +259,14 @@ extension OnRabbitMQ {
             try await it.sql(
                 "INSERT INTO warren_outbox (queue, job, body, job_key) VALUES " + rows.joined(separator: ","))
             try await eventually(is: "300") {
-                try await it.sql("SELECT count(*) FROM warren_jobs WHERE state = 'succeeded'")
+                try await it.sql("SELECT count(*) FROM warren_job WHERE state = 'succeeded'")
             }
             #expect(
-                ledger.done.sorted() == Array(0..<300)
+                try await Tracked.shell([
+                    "psql", url, "-At", "-c", "SELECT pg_listening_channels()", "-c",
+                    "SELECT tgname FROM pg_trigger",
+                ]) == ""
+                    && ledger.done.sorted() == Array(0..<300)
                     && workers.allSatisfy { !$0.errors.contains("cannot use the store") })
         }
 
@@ -247,6 +275,8 @@ extension OnRabbitMQ {
             let (it, new) = (try await Tracked(engine), "sqlite:" + Sandbox.path("new.db"))
             Rabbit.deleteAfterwards("schema-1")
             try await it.sql(contents(of: "\(repository)/Tests/Compatibility/schema-1.\(engine).sql"))
+            #expect(try await it.run("jobs", "list", status: 1).errors.contains("its schema is version 1"))
+            try await it.run("store", "migrate")
             try await it.run("jobs", "retry", "dead")
             try await it.run("jobs", "run", "--yes", "--queue", "schema-1")
             let work = try await it.run(
@@ -265,7 +295,10 @@ extension OnRabbitMQ {
             // A migrated store is as a new one.
             guard engine == .sqlite else { return }
             try await it.run("store", "migrate", "--store", new)
-            let schema = "SELECT sql FROM sqlite_master ORDER BY name"
+            let schema = """
+                SELECT t.name, c.name, c.type, c."notnull" FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, c.cid;
+                SELECT sql FROM sqlite_master WHERE type = 'index' ORDER BY name
+                """
             #expect(try await it.sql(schema) == Tracked.shell(["sqlite3", String(new.dropFirst(7)), schema]))
         }
 

@@ -52,13 +52,15 @@ package final class Shared<Value>: @unchecked Sendable {
 /// Holds tasks and threads back until it is opened.
 package final class Gate: Sendable {
     private let group = DispatchGroup()
-    private let isOpen = Shared(false)
+    private let hasOpened = Shared(false)
 
     package init() { group.enter() }
     deinit { open() }
 
+    package var isOpen: Bool { hasOpened.value }
+
     package func open() {
-        let wasOpen = isOpen.update { isOpen in
+        let wasOpen = hasOpened.update { isOpen in
             defer { isOpen = true }
             return isOpen
         }
@@ -66,7 +68,7 @@ package final class Gate: Sendable {
     }
 
     /// Throws if the task is cancelled.
-    package func wait() async throws { try await eventually(timeout: .seconds(600)) { isOpen.value } }
+    package func wait() async throws { try await eventually(timeout: .seconds(600)) { isOpen } }
 
     package func waitIgnoringCancellation() async {
         await withCheckedContinuation { continuation in

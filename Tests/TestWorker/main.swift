@@ -29,9 +29,7 @@ let times =
     _ = write(file, line + "\n", line.utf8.count + 1)
 }
 
-var settings = try WorkerSettings.fromEnvironment()
-settings.store = try .fromEnvironment()
-let worker = Worker(settings)
+let worker = Worker(try .fromEnvironment())
 let queue = worker.queue(CommandLine.arguments[1])
 queue.handle(Chore.self) { chore, context in
     let start = Date()

@@ -9,21 +9,25 @@ struct ProgramLineTests {
     @Test func noMemberOfACallOrAFollowUpIsDroppedInSilence() throws {
         func flaw(_ members: String) throws -> String? {
             switch try ProgramLine(parsing: Data(#"{"run": 1, \#(members)}"#.utf8)) {
-            case .call(_, _, let call): call.flaw
-            case .answer(_, .failure(let error)): "\(error)"
-            default: nil
+            case .call(_, _, let call):
+                do { _ = try call.request() } catch { return error.description }
+                return nil
+            case .answer(_, .failure(let error)): return "\(error)"
+            default: return nil
             }
         }
         #expect(
             try flaw(#""call": 1, "op": "cancel", "queue": "q", "key": null"#) == "the filter 'key' is null")
-        #expect(try flaw(#""call": 1, "op": "retry", "queue": "q", "name": "x""#) == "'name' is no filter")
         #expect(
-            try flaw(#""call": 1, "op": "checkpoint", "value": {"page": 3}"#)?.hasPrefix("'value' must be")
+            try flaw(#""call": 1, "op": "retry", "queue": "q", "nmae": "x""#)
+                == "'nmae' is no filter or field of this request")
+        #expect(
+            try flaw(#""call": 1, "op": "show", "id": {"page": 3}"#)?.hasPrefix("'id' must be")
                 == true)
         #expect(try flaw(#""call": 1, "op": "list", "after": null, "newer": 1"#) == nil)
         #expect(
             try flaw(#""outcome": "succeeded", "follow_ups": [{"debounce_ms": 5}]"#)?.hasSuffix(
-                "need a unique key") == true)
+                "debounce_ms needs unique") == true)
     }
 
     @Test func linesAreTheSameHoweverTheBytesAreCut() throws {

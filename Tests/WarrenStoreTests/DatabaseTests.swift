@@ -3,21 +3,26 @@ import TestSupport
 import Testing
 import WarrenAMQP
 import WarrenSQL
-import WarrenStore
 import WarrenSupport
 import WarrenTesting
 
 @testable import Warren
+@testable import WarrenStore
 
 struct DatabaseTests {
-    @Test(arguments: Engine.all) func aNewerSchemaIsRefused(engine: Engine) async throws {
+    @Test(arguments: Engine.all) func aNewerSchemaIsRefusedUnlessItAllowsThisRelease(engine: Engine)
+        async throws
+    {
         let path = FileManager.default.temporaryDirectory.appending(path: UUID().uuidString).path
         defer { for suffix in ["", "-wal", "-shm"] { unlink(path + suffix) } }
         let url = engine == .sqlite ? "sqlite:" + path : try engine.newURL()
         let stores = try (0..<8).map { _ in try Store(url: url) }
         try await stores.forEachConcurrently { store throws(WarrenError) in try await store.migrate() }
-        #expect(Set(stores.map(\.knownID)).count == 1)
-        try await stores[0].write { _ = try $0.run("UPDATE warren_store SET version = 99") }
+        #expect(Set(stores.map(\.sql.id)).count == 1)
+        // A release that only adds to the schema leaves the oldest user as it is.
+        try await stores[0].sql.write { _ = try $0.run("UPDATE warren_store SET version = 99") }
+        try await Store(url: url).migrate()
+        try await stores[0].sql.write { _ = try $0.run("UPDATE warren_store SET oldest_user = 3") }
         #expect(await errorText { try await Store(url: url).migrate() }.contains("its schema is version 99"))
     }
 
@@ -67,12 +72,13 @@ struct DatabaseTests {
     @Test(arguments: Engine.all) func oneRequestThatTheDatabaseRefusesFailsNoOther(engine: Engine)
         async throws
     {
-        let (store, results) = (try Store(url: engine.newURL()), Shared<[Int: Bool]>([:]))
-        let batcher = Batcher<Int, Void>(SystemRuntime()) { numbers throws(WarrenError) in
+        let (store, results) = (try Store(url: engine.newURL()).sql, Shared<[Int: Bool]>([:]))
+        let batcher = Batcher<Int, Void>(SystemRuntime(), log: Log { _ in }) { numbers throws(WarrenError) in
             try await store.write { sql in
                 for number in numbers {
                     try sql.run(
-                        "INSERT INTO warren_workers VALUES (\(number), \(number == 7 ? nil : "id"), 0)")
+                        "INSERT INTO warren_worker (process, id, seen_at) VALUES (\(number), \(number == 7 ? nil : "id"), 0)"
+                    )
                 }
                 return numbers.map { _ in }
             }
@@ -83,112 +89,66 @@ struct DatabaseTests {
         await batcher.drain()
         #expect(results.value.count == 20 && results.value.filter { !$0.value }.keys.sorted() == [7])
     }
-}
 
-/// Two transactions on PostgreSQL, of which the first stays open until the second waits for one of its locks.
-@Suite(.enabled(if: Postgres.folder != nil)) struct InterleavingTests {
-    private let it: Fixture
-
-    init() throws { it = try Fixture(.postgres) }
-
-    private func job(_ id: String, _ placement: Placement) throws -> NewJob {
-        NewJob(try Message(Step(0), id: id).placed(placement).envelope, to: QueueLayout(name: "q"))
+    private func withFile(_ body: (String) async throws -> Void) async throws {
+        let path = FileManager.default.temporaryDirectory.appending(path: UUID().uuidString).path
+        defer { for suffix in ["", "-wal", "-shm"] { unlink(path + suffix) } }
+        try await body(path)
     }
 
-    private func publish(_ job: NewJob) -> @Sendable (Warren.Gate) throws -> Void {
-        { gate in
-            let intake = Intake(gate)
-            try intake.prepare(for: [job])
-            try intake.add(job)
-            try intake.finish()
+    @Test func aNewFileIsForItsOwnerAlone() async throws {
+        try await withFile { path in
+            let store = try Store(url: "sqlite:" + path)
+            try await store.migrate()
+            for suffix in ["", "-wal"] {
+                #expect(
+                    try FileManager.default.attributesOfItem(atPath: path + suffix)[.posixPermissions] as? Int
+                        == 0o600)
+            }
+            withExtendedLifetime(store) {}
         }
     }
 
-    private func complete(_ id: String) async throws -> @Sendable (Warren.Gate) throws -> Void {
-        let (job, store) = (try job(id, Placement()), it.store)
-        let request = ClaimRequest(
-            id: id, layout: job.layout, ticket: nil, readyAt: nil, attempt: 1, token: 1, isNew: false,
-            mayTakeOver: false, size: 0
-        ) { job }
-        let answers = try await store.change(it.broker.clock, sends: false) {
-            try Claims(gate: $0, store: store.knownID, worker: ("w", 1)).answer([request])
-        }
-        guard case .run(let claim, _) = answers.value[0] else { throw Oops("\(id) cannot run") }
-        return {
-            _ = try Completions(gate: $0).record([
-                Completion(claim: claim, queue: "q", ending: .finished(.succeeded), attempts: 1)
-            ])
+    /// SQLite's own checkpoint would follow the commit that takes the log past 1,000 pages, with no lock against writers.
+    @Test func aCheckpointWaitsForOtherWritersAndKeepsTheLogShort() async throws {
+        try await withFile { path in
+            func size(_ suffix: String) throws -> Int {
+                try FileManager.default.attributesOfItem(atPath: path + suffix)[.size] as? Int ?? 0
+            }
+            let (driver, never) = (SQLiteDriver(path: path), ContinuousClock.now + .seconds(600))
+            let (own, other) = (try driver.connect(until: never), try driver.connect(until: never))
+            _ = try own.run("CREATE TABLE t AS SELECT zeroblob(5000000)", until: never)
+            try other.begin(.write, until: never)
+            #expect(throws: SQLError.self) { try own.begin(.read, until: .now + .milliseconds(50)) }
+            #expect(try size("") < 100_000)
+            _ = try other.run("COMMIT", until: never)
+            for _ in 0..<5 {
+                try own.begin(.statement, until: never)
+                _ = try own.run("INSERT INTO t VALUES (zeroblob(5000000))", until: never)
+            }
+            #expect(try size("") > 20_000_000 && size("-wal") < 11_000_000)
         }
     }
 
-    private func interleave(_ steps: [@Sendable (Warren.Gate) throws -> Void], isReversed: Bool) async throws
-    {
-        let (steps, store, clock) = (isReversed ? steps.reversed() : steps, it.store, it.broker.clock)
-        let (isOpen, mayCommit, hasEnded) = (Shared(false), TestSupport.Gate(), Shared(false))
-        async let first = store.change(clock, sends: false) { gate in
-            try steps[0](gate)
-            _ = try gate.close()
-            isOpen.update { $0 = true }
-            mayCommit.block()
-        }
-        try await eventually { isOpen.value }
-        async let second: Void = {
-            _ = try await store.change(clock, sends: false, steps[1])
-            hasEnded.update { $0 = true }
-        }()
-        try await eventually {
-            try await it.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != [0] || hasEnded.value
-        }
-        mayCommit.open()
-        _ = try await (first, second)
-        _ = try await store.change(clock, sends: false) { try DueJobs(gate: $0).examine() }
+    @Test func libpqsTimeoutHolds() throws {
+        #expect(try PostgresDriver(url: "postgres://a,b/d?connect_timeout=20").connectTimeout == .seconds(40))
     }
 
-    @Test(arguments: ["group", "jobs"]) func twoLastMembersEndTogether(kind: String) async throws {
-        for id in ["a", "b"] {
-            try await it.publisher.publish(Step(0), to: "q", id: id, group: kind == "group" ? "g" : nil)
-        }
-        try await it.publisher.publish(
-            Step(0), to: "q", id: "next", after: kind == "group" ? .group("g") : .jobs(["a", "b"]))
-        try await interleave([complete("a"), complete("b")], isReversed: false)
-        #expect(try await it.state("next") == .ready)
-    }
-
-    @Test(
-        arguments: [Placement(key: "k"), Placement(after: .group("g")), Placement(after: .jobs(["a"]))],
-        [false, true])
-    func aPublishRacesTheCompletionThatItWaitsFor(placement: Placement, isReversed: Bool) async throws {
-        try await it.limit(QueueLimits(keyConcurrency: 1))
-        try await it.publisher.publish(
-            Step(0), to: "q", id: "a", key: placement.key, group: placement.after.group)
-        try await interleave([complete("a"), publish(job("next", placement))], isReversed: isReversed)
-        #expect(try await it.state("next") == .ready)
-    }
-
-    @Test func aNewLimitWaitsForACompletionThatKnewNoneAndSoLeavesNoLineStuck() async throws {
-        try await it.publisher.publish(Step(0), to: "q", id: "a")
-        let (completion, isOpen, mayCommit) = (try await complete("a"), Shared(false), TestSupport.Gate())
-        async let first = it.store.change(it.broker.clock, sends: false) { gate in
-            try completion(gate)
-            isOpen.update { $0 = true }
-            mayCommit.block()
-        }
-        try await eventually { isOpen.value }
-        async let second: Void = it.limit(QueueLimits(concurrency: 1))
-        try await eventually { try await it.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != [0] }
-        mayCommit.open()
-        _ = try await (first, second)
-        try await it.publisher.publish(Step(0), to: "q", id: "next")
-        #expect(try await it.state("next") == .ready)
-    }
-
-    @Test(arguments: ["key", "unique", "id"]) func twoPublishesRace(shared: String) async throws {
-        try await it.limit(QueueLimits(keyConcurrency: 1))
-        let placement = Placement(key: shared == "key" ? "k" : nil, unique: shared == "unique" ? "u" : nil)
-        try await interleave(
-            [publish(job("a", placement)), publish(job(shared == "id" ? "a" : "b", placement))],
-            isReversed: false)
+    @Test(.enabled(if: Postgres.folder != nil)) func eachHostsReasonIsGiven() async throws {
+        let url = Postgres.url.replacing("@", with: "@127.0.0.1:1,").replacing(
+            #//postgres$/#, with: "/nothing")
         #expect(
-            try await it.jobs.list().jobs.map(\.state) == (shared == "key" ? [.waiting, .ready] : [.ready]))
+            await errorText { try await Store(url: url).migrate() }.contains(
+                #/refused.*"nothing" does not exist/#))
+    }
+
+    @Test(arguments: Engine.all) func aProcessMakesNoNewStoreWhereItsOwnWas(engine: Engine) async throws {
+        try await withFile { path in
+            let store = try Store(url: engine == .sqlite ? "sqlite:" + path : engine.newURL()).sql
+            try await store.write { try $0.run("DROP TABLE warren_store").count }
+            // That ends the connection, so that the next is checked.
+            _ = try? await store.write { _ in throw SQLError.timedOut }
+            #expect(await errorText { _ = try await store.migrate() }.contains("its tables have gone"))
+        }
     }
 }

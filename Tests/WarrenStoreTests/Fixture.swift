@@ -2,11 +2,11 @@ import Foundation
 import TestSupport
 import Testing
 import WarrenSQL
-import WarrenStore
 import WarrenSupport
 import WarrenTesting
 
 @testable import Warren
+@testable import WarrenStore
 
 struct Step: JobWithReply, Equatable {
     typealias Reply = Int
@@ -32,10 +32,23 @@ extension Engine {
     }
 }
 
+extension Store {
+    var sql: SQLStore { engine as! SQLStore }
+}
+
+extension Broker {
+    func declare(_ queues: String...) async throws {
+        var settings = PublisherSettings(broker: self)
+        settings.log = Log { _ in }
+        try await DeclareQueues(Fields(["queue": queues])).perform(in: Session(settings))
+    }
+}
+
 /// A test broker with a store, and a worker whose queue "q" doubles each step's number after its failures.
 struct Fixture {
     let url: String
     let store: Store
+    let engine: SQLStore
     let broker: TestBroker
     let publisher: Publisher
     let jobs: Jobs
@@ -47,6 +60,7 @@ struct Fixture {
     init(_ engine: Engine, limit: Int = 4, configure: (inout QueueSettings) -> Void = { _ in }) throws {
         url = try engine.newURL()
         store = try Store(url: url)
+        self.engine = store.sql
         broker = TestBroker(now: Date(timeIntervalSince1970: 1_800_000_000), store: store)
         (publisher, jobs) = (Publisher(broker.publisherSettings), try Jobs(broker.publisherSettings))
         var settings = broker.workerSettings
@@ -82,7 +96,7 @@ struct Fixture {
 
     @discardableResult
     func sql(_ statement: SQL) async throws -> [Int?] {
-        try await store.write { try $0.column(statement) }
+        try await engine.write { try $0.column(statement) }
     }
 
     /// Publishes as another client would, past the store.
@@ -94,16 +108,18 @@ struct Fixture {
 
     /// As a failover to a standby that lagged does, after which the database gives the same numbers out again.
     func loseEveryJob() async throws {
-        try await store.write { sql in
-            for table in ["warren_jobs", "warren_payloads"] as [SQL] { try sql.run("DELETE FROM \(table)") }
+        try await engine.write { sql in
+            for table in ["warren_job", "warren_message", "warren_journal"] as [SQL] {
+                try sql.run("DELETE FROM \(table)")
+            }
             try sql.run(
                 sql.dialect == .sqlite
-                    ? "DELETE FROM sqlite_sequence" : "ALTER TABLE warren_jobs ALTER seq RESTART")
+                    ? "DELETE FROM sqlite_sequence" : "ALTER TABLE warren_job ALTER seq RESTART")
         }
     }
 
     func record(of queue: String) async throws -> QueueRecord {
-        try #require(await store.read { try QueueRecord.read([queue], in: $0).first })
+        try #require(await engine.read { try QueueRecord.read([queue], in: $0).first })
     }
 
     func metric(_ name: String) -> Double? {

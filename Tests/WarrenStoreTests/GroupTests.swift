@@ -1,8 +1,9 @@
 import Foundation
 import TestSupport
 import Testing
-import WarrenStore
 import WarrenTesting
+
+@testable import WarrenStore
 
 struct GroupTests {
     @Test(arguments: Engine.all) func aSummaryRunsOnceAfterEveryMemberAndReadsTheirResults(engine: Engine)
@@ -35,8 +36,14 @@ struct GroupTests {
         #expect(seen.value == ["3 1 106"] && it.starts.value.count { $0 == 3 } == 6)
     }
 
-    @Test(arguments: Engine.all) func anEmptyGroupWorks(engine: Engine) async throws {
+    @Test(arguments: Engine.all) func anEmptyBatchMakesItsGroupAndAnUnknownOneIsRefused(engine: Engine)
+        async throws
+    {
         let it = try Fixture(engine)
+        #expect(
+            await errorText { try await it.publisher.publish(Step(1), to: "q", after: .group("empty")) }
+                .contains("there is no group 'empty'"))
+        try await it.publisher.publish(contentsOf: [Step](), to: "q", group: "empty")
         try await it.publisher.publish(Step(1), to: "q", after: .group("empty"))
         try await it.running {}
         #expect(it.starts.value == [1])

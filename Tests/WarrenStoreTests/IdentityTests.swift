@@ -1,10 +1,10 @@
 import Foundation
 import TestSupport
 import Testing
-import WarrenStore
 import WarrenTesting
 
 @testable import Warren
+@testable import WarrenStore
 
 /// What is meant for one job reaches that job, and no other.
 struct IdentityTests {
@@ -186,9 +186,11 @@ struct IdentityTests {
         it.handle { step, context in
             guard step.number == 9 else { return }
             for (fields, total) in [(["key": "a"], 1), (["group": "other"], 0), ([:], 2)] {
-                let answer = try await StoreCall(fields, to: context.jobs).perform(
-                    "count", in: context.prerequisites)
-                counts.append(answer.jsonText.contains("\"total\":\(total)"))
+                var session = Session(try context.jobs)
+                session.prerequisites = try context.prerequisites
+                counts.append(
+                    try await CountJobs(Fields(fields.mapValues { [$0] })).perform(in: session).total == total
+                )
             }
         }
         for (key, group) in [("a", "g"), ("b", "g"), ("a", "other")] {

@@ -1,10 +1,10 @@
 import Foundation
 import TestSupport
 import Testing
-import WarrenStore
 import WarrenTesting
 
 @testable import Warren
+@testable import WarrenStore
 
 struct StoreLimitTests {
     @Test(arguments: Engine.all) func aRateHoldsAfterABacklogAndForOtherClients(engine: Engine) async throws {
@@ -47,7 +47,7 @@ struct StoreLimitTests {
         try await it.limit(QueueLimits(concurrency: 3))
         try await it.broker.running(it.worker) {
             try await eventually(is: 3) { overlap.now }
-            #expect(await StoreStatus.read(it.store, queues: [])[queue: "q"]?.waiting == [.concurrency: 37])
+            #expect(await it.engine.status(of: [])[queue: "q"]?.waiting == [.concurrency: 37])
             try await it.limit(QueueLimits(concurrency: 5))
             try await eventually(is: 5) { overlap.now }
             gate.open()
@@ -86,7 +86,7 @@ struct StoreLimitTests {
                 ])
         }
         #expect(
-            try await it.sql("SELECT count(*) FROM warren_jobs WHERE holds_key = 1") == [0]
+            try await it.sql("SELECT count(*) FROM warren_job WHERE holds_key = 1") == [0]
                 && it.worker.status.queues[0].deliveries == 65)
     }
 
@@ -97,7 +97,7 @@ struct StoreLimitTests {
         try await it.limit(QueueLimits(concurrency: concurrency, keyConcurrency: 8))
         try await it.publisher.publish(contentsOf: (0..<300).map { Step($0) }, to: "q", key: "large")
         try await it.publisher.publish(contentsOf: (1000..<1010).map { Step($0) }, to: "q", key: "small")
-        #expect(await StoreStatus.read(it.store, queues: []).keys.map(\.waiting) == [292, 2])
+        #expect(await it.engine.status(of: []).keys.map(\.waiting) == [292, 2])
         try await it.running {}
         #expect(it.starts.value.prefix(50).count { $0 >= 1000 } == 10 && it.starts.value.count == 310)
     }
@@ -114,7 +114,7 @@ struct StoreLimitTests {
             #expect(it.starts.value == [0, 1, 9, 2, 3])
             try await eventually(is: [0] as [Int?]) {
                 try await it.broker.advance(by: .seconds(60))
-                return try await it.sql("SELECT count(*) FROM warren_rates")
+                return try await it.sql("SELECT count(*) FROM warren_rate")
             }
         }
     }

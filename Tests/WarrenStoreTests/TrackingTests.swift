@@ -2,10 +2,10 @@ import Foundation
 import TestSupport
 import Testing
 import WarrenAMQP
-import WarrenStore
 import WarrenTesting
 
 @testable import Warren
+@testable import WarrenStore
 
 struct TrackingTests {
     @Test(arguments: Engine.all) func aJobsWholeLifeIsRecorded(engine: Engine) async throws {
@@ -42,7 +42,7 @@ struct TrackingTests {
                     == "failure 1")
             var message = try Message(Step(5))
             (message.replyTo, message.correlationID) = ("caller.dead", "c")
-            try await it.broker.broker.declare(["caller"], kind: .quorum, log: Log { _ in })
+            try await it.broker.broker.declare("caller")
             try await it.sendDirectly(message)
             try await it.broker.waitUntilIdle()
             #expect(it.broker.deadLetters(of: "caller").map(\.message.body) == [Data("10".utf8)])
@@ -73,7 +73,7 @@ struct TrackingTests {
 
     @Test(arguments: Engine.all) func anyTextSurvives(engine: Engine) async throws {
         let it = try Fixture(engine) { $0.retry = .never }
-        let ids = ["a\0b", "a", "\u{F8F0}0", "é", "e\u{301}", "'); DROP TABLE warren_jobs; --", "?$1"]
+        let ids = ["a\0b", "a", "\u{F8F0}0", "é", "e\u{301}", "'); DROP TABLE warren_job; --", "?$1"]
         it.handle { _, context in throw Oops(context.id) }
         try await it.publisher.publish(
             contentsOf: ids.map { try Message(Step(1), id: $0).placed(Placement(key: $0)) }, to: "q")
@@ -150,7 +150,7 @@ struct TrackingTests {
     {
         let it = try Fixture(engine)
         try await it.publisher.publish(Step(1), to: "q", id: "moved")
-        try await it.sql("UPDATE warren_jobs SET cancel_reason = 'it was cancelled'")
+        try await it.sql("UPDATE warren_job SET cancel_reason = 'it was cancelled'")
         try await it.running {}
         #expect(try await it.state("moved") == .cancelled && it.starts.value.isEmpty)
     }
@@ -274,7 +274,7 @@ struct TrackingTests {
     {
         let it = try Fixture(engine)
         let body = #"{"number": 7, "failures": 0}"#
-        _ = try? await it.store.write { sql in
+        _ = try? await it.engine.write { sql in
             try sql.run("INSERT INTO warren_outbox (queue, job, body) VALUES ('q', 'step', \(body))")
             throw Oops("rolled back")
         }
@@ -287,7 +287,7 @@ struct TrackingTests {
             """)
         try await it.running { try await it.broker.advance(by: .seconds(1)) }
         #expect(try await it.jobs.job("good").message?.headers["tenant"] == 4 && it.starts.value == [7])
-        let errors = try await StoreCheck(it.jobs).rejectedOutboxRows().map(\.error)
+        let errors = try await it.jobs.store.editor.check(resending: false).rejectedOutbox.map(\.error)
         #expect(
             errors.count == 4
                 && zip(errors, ["reserved", "JSON object", "delay_ms", "nobody"]).allSatisfy {
@@ -328,7 +328,7 @@ struct TrackingTests {
         #expect(job.state == .ready && job.attempts == 0 && job.runs.map(\.outcome) == ["interrupted"])
     }
 
-    @Test(arguments: Engine.all, ["retry", "replay", "replay with no store", "corrected"])
+    @Test(arguments: Engine.all, ["retry", "replay", "corrected"])
     func aDeadJobComesBackAndLeavesNoLetter(engine: Engine, way: String) async throws {
         let (it, isMended) = (try Fixture(engine) { $0.retry = .never }, Shared(false))
         it.handle { _, _ in if !isMended.value { throw Oops() } }
@@ -338,8 +338,7 @@ struct TrackingTests {
             #expect(
                 try await it.state("a") == .dead && it.broker.deadLetters(of: "q").map(\.error) == ["oops"])
             isMended.update { $0 = true }
-            var settings = it.broker.publisherSettings
-            if way == "replay with no store" { settings.store = nil }
+            let settings = it.broker.publisherSettings
             switch way {
             case "retry": try await it.jobs.retry(matching: JobQuery(queue: "q"))
             case "corrected":
@@ -381,6 +380,7 @@ struct TrackingTests {
         let it = try Fixture(engine)
         try await it.publisher.publish(Step(1), to: "q", id: "a")
         for store in [nil, Store.inMemory()] {
+            let connection = try await it.broker.broker.transport.connect(name: "test") { _ in }
             var settings = it.broker.workerSettings
             let reasons = Shared<[String]>([])
             (settings.store, settings.log) = (store, Log { reasons.append($0.fields.last?.value ?? "") })
@@ -395,6 +395,7 @@ struct TrackingTests {
             #expect(!worker.status.isReady)
             task.cancel()
             try await task.value
+            try await StoreMark.remove(of: "q", on: connection)
         }
         try await it.running {}
         #expect(try await it.state("a") == .succeeded)
@@ -437,7 +438,7 @@ struct TrackingTests {
                 return try await it.jobs.list(limit: 6).jobs.map(\.id).sorted()
             }
         }
-        #expect(try await it.sql("SELECT count(*) FROM warren_payloads") == [5])
+        #expect(try await it.sql("SELECT count(*) FROM warren_message") == [5])
         let history = try await it.jobs.history(since: start, step: .seconds(86_400))
         #expect(history.map(\.acks) == [606] && history.map(\.failures) == [3])
     }
@@ -449,7 +450,7 @@ struct TrackingTests {
         try await it.publisher.publish(Step(1), to: "q", id: "old")
         it.broker.clock.advance(by: .seconds(8 * 86_400))
         try await it.publisher.publish(Step(2), to: "q", id: "young")
-        try await it.sql("DELETE FROM warren_jobs")
+        try await it.loseEveryJob()
         try await Limiter(of: "q", it.broker.publisherSettings).hold(for: .seconds(5))
         try await it.running { try await it.broker.advance(by: .seconds(5)) }
         #expect(

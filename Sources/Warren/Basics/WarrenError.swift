@@ -47,6 +47,8 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
 
     /// The description without its words on whether a job was stored.
     package let reason: String
+    /// Whether a store gave a statement up because it took too long, so that a smaller one might do.
+    package var isTooSlow = false
     private var endedPublish = false
 
     /// What happened, with no password in it.
@@ -61,7 +63,7 @@ public struct WarrenError: Error, Sendable, CustomStringConvertible {
     }
 
     /// The error as the end of a publish that was not confirmed.
-    func endingPublish(mayHaveBeenStored: Bool = false) -> WarrenError {
+    package func endingPublish(mayHaveBeenStored: Bool = false) -> WarrenError {
         var error = self
         (error.endedPublish, error.mayHaveBeenStored) = (true, mayHaveBeenStored)
         return error

@@ -8,6 +8,8 @@ public struct Broker: Sendable, CustomStringConvertible {
     package let runtime: any Runtime
     /// For the commands that an administrator is told to run.
     private(set) var login = (user: "guest", virtualHost: "/")
+    /// Its virtual host, or `nil` for a broker inside this process.
+    package private(set) var virtualHost: String?
     /// Its host, if the URL names only one.
     package private(set) var server: BrokerAddress.Host?
     /// The broker's URL without its password.
@@ -51,7 +53,7 @@ public struct Broker: Sendable, CustomStringConvertible {
         self.init(
             transport: AMQPTransport(address) { file?.current }, runtime: SystemRuntime(),
             description: address.description)
-        login = (address.user, address.virtualHost)
+        (login, virtualHost) = ((address.user, address.virtualHost), address.virtualHost)
         server = address.hosts.count == 1 ? address.hosts.first : nil
     }
 }

@@ -2,7 +2,7 @@ import WarrenAMQP
 import WarrenSupport
 
 /// One connection, and what the broker has said of it.
-final class BrokerSession: Sendable {
+package final class BrokerSession: Sendable {
     struct State {
         /// Why the broker has stopped reading from the connection. It tells only those who publish.
         var alarm: String?
@@ -10,12 +10,12 @@ final class BrokerSession: Sendable {
         var loss: TransportError?
     }
 
-    let connection: any Connection
+    package let connection: any Connection
     private let state: Awaitable<State>
     private let companions = Locked<[any Connection]>([])
 
     /// Connects, calls `body`, and disconnects.
-    static func with<Value>(
+    package static func with<Value>(
         _ broker: Broker, name: String, _ body: (BrokerSession) async throws(TransportError) -> Value
     ) async throws(WarrenError) -> Value {
         let session: BrokerSession

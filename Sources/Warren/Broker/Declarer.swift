@@ -155,22 +155,3 @@ struct Declarer {
         for request in list { try await requests.send(request) }
     }
 }
-
-extension Broker {
-    /// Creates queues, and all else that their workers and publishers can need.
-    package func declare(_ queues: [String], kind: QueueKind, format: JobFormat = .warren, log: Log)
-        async throws(WarrenError)
-    {
-        for name in queues { try QueueLayout.validate(name) }
-        try await BrokerSession.with(self, name: "warren declare") { session throws(TransportError) in
-            try await Declarer.on(session.connection, log: log) { declarer throws(TransportError) in
-                for name in queues {
-                    try await declarer.declare(QueueLayout(name: name, kind: kind, format: format))
-                }
-                try await declarer.declareFleet()
-                try await declarer.declareDelays(upTo: .init(level: DelayChain.levels.upperBound - 1))
-            }
-            await QueueRegistry(session: session, runtime: runtime).add(queues, log: log)
-        }
-    }
-}

@@ -11,7 +11,7 @@ public struct QueueKind: Hashable, Sendable {
     /// A classic queue that honours ``JobPriority``, for which the broker takes about a fifth longer over each job.
     public static let classicPriority = QueueKind(name: "classic", declaresPriorities: true)
 
-    static let all: KeyValuePairs<String, QueueKind> = [
+    package static let all: KeyValuePairs<String, QueueKind> = [
         "quorum": .quorum, "classic": .classic, "classic-priority": .classicPriority,
     ]
 }

@@ -4,10 +4,10 @@ import WarrenSupport
 /// A job queue and its companions.
 package struct QueueLayout: Hashable, Sendable {
     package let name: String
-    let kind: QueueKind
+    package let kind: QueueKind
     /// Whether Warren may create what is missing.
-    let declares: Bool
-    let format: JobFormat
+    package let declares: Bool
+    package let format: JobFormat
 
     package init(name: String, kind: QueueKind = .quorum, declares: Bool = true, format: JobFormat = .warren)
     {

@@ -7,5 +7,9 @@ package struct RecordedSettings: Equatable, Sendable {
 
     package static let defaultRetention = Duration.seconds(7 * 86_400)
 
-    package init() {}
+    package init(
+        kind: QueueKind? = nil, format: JobFormat? = nil, isTracked: Bool? = nil, retention: Duration? = nil
+    ) {
+        (self.kind, self.format, self.isTracked, self.retention) = (kind, format, isTracked, retention)
+    }
 }

@@ -1,12 +1,12 @@
 import WarrenAMQP
 
 /// A channel for requests that the broker may refuse. A refusal closes a channel, so this opens another as needed.
-struct RequestChannel {
-    struct Counts {
-        var ready = 0
-        var consumers = 0
+package struct RequestChannel {
+    package struct Counts {
+        package var ready = 0
+        package var consumers = 0
         /// `false` if the queue exists and did not answer. The counts are then 0.
-        var areKnown = true
+        package var areKnown = true
     }
 
     /// How long RabbitMQ waits for a quorum queue's counts before it makes up zeros, less a margin.
@@ -20,7 +20,7 @@ struct RequestChannel {
         (self.channel, self.connection) = (channel, connection)
     }
 
-    static func on<Value>(
+    package static func on<Value>(
         _ connection: any Connection, _ body: (inout RequestChannel) async throws(TransportError) -> Value
     ) async throws(TransportError) -> Value {
         var requests = RequestChannel(borrowing: nil, of: connection)
@@ -59,7 +59,7 @@ struct RequestChannel {
     }
 
     /// `nil` if there is no such queue.
-    mutating func counts(of queue: String) async throws(TransportError) -> Counts? {
+    package mutating func counts(of queue: String) async throws(TransportError) -> Counts? {
         let clock = ContinuousClock()
         for _ in 0..<4 {
             do {

@@ -14,7 +14,7 @@ struct QueueScan<Item: Sendable>: Sendable {
     var observe: @Sendable (_ reader: QueueReader, _ picked: [Item]) -> Void = { _, _ in }
 
     /// Has a store deal with the items that are about to leave their queue, and says of each whether it did.
-    typealias Handover = @Sendable ([Item], TrackingPublisher?) async throws(WarrenError) -> [Bool]
+    typealias Handover = @Sendable ([Item]) async throws(WarrenError) -> [Bool]
 
     func count() async throws(WarrenError) -> Int {
         guard picksAll else { return try await visit(limit: .max) { _, _ in } }
@@ -28,14 +28,16 @@ struct QueueScan<Item: Sendable>: Sendable {
         return count
     }
 
-    func forEach(
-        limit: Int, isolation: isolated (any Actor)? = #isolation, _ body: (Item) async throws -> Void
-    ) async throws {
+    /// Goes on for as long as `body` returns `true`.
+    func forEachPage(
+        limit: Int, isolation: isolated (any Actor)? = #isolation, _ body: ([Item]) async throws -> Bool
+    )
+        async throws
+    {
         let cursor = Cursor(self, limit: limit)
         do {
-            while let items = try await cursor.nextPage() {
-                for item in items { try await body(item) }
-            }
+            while let items = try await cursor.nextPage(), try await body(items) {}
+            try await cursor.close()
         } catch {
             try? await cursor.close()
             throw error
@@ -43,9 +45,8 @@ struct QueueScan<Item: Sendable>: Sendable {
     }
 
     func remove(limit: Int, handingOver: Handover) async throws(WarrenError) -> Int {
-        let publisher = Publisher(settings)
-        return try await visit(limit: limit) { items, remove throws(WarrenError) in
-            if !items.isEmpty { _ = try await handingOver(items, publisher.tracking) }
+        try await visit(limit: limit) { items, remove throws(WarrenError) in
+            if !items.isEmpty { _ = try await handingOver(items) }
             remove(items.count)
         }
     }
@@ -59,7 +60,7 @@ struct QueueScan<Item: Sendable>: Sendable {
     {
         let publisher = Publisher(settings)
         return try await visit(limit: limit) { items, remove throws(WarrenError) in
-            let isStored = items.isEmpty ? [] : try await handingOver(items, publisher.tracking)
+            let isStored = items.isEmpty ? [] : try await handingOver(items)
             let rest = items.indices.filter { !isStored[$0] }
             // A page that has begun is seen through, so that cancelling repeats nothing.
             let failure = await settings.broker.runtime.spawn { () -> WarrenError? in

@@ -29,7 +29,7 @@ final class ConsumerTimeoutRule: AdmissionRule {
         guard let oldest = jobs.map({ now - $0.receivedAt }).max() else { return }
         // A job that waits for its store is not at fault.
         let blamed = jobs.filter {
-            now - $0.receivedAt >= oldest * 0.9 && ($0.tracker == nil || $0.isRunning)
+            now - $0.receivedAt >= oldest * 0.9 && (!$0.hasWaitedToStart || $0.isRunning)
         }.map(Self.fingerprint)
         culprits.withLock { $0 = ($0.count > QueueSettings.largestLimit ? [] : $0).union(blamed) }
     }

@@ -21,15 +21,10 @@ struct EmptinessWatch {
         return false
     }
 
-    private func storeLooksEmpty() async -> Bool {
-        let tracked = consumers.map(\.queue).filter(\.settings.isTracked)
-        guard let store = tracked.first?.tracker?.store else { return true }
-        return (try? await store.read { try DueJobs.arePending(in: tracked.map(\.layout.name), $0) }) == false
-    }
-
     private func looksEmpty(on connection: any Connection) async -> Bool {
-        // The store comes first, since its jobs move on to the broker.
-        guard consumers.allSatisfy(\.isIdle), await storeLooksEmpty() else { return false }
+        guard consumers.allSatisfy(\.isIdle) else { return false }
+        // The backend comes first, since its jobs move on to the queue.
+        for consumer in consumers where await consumer.queue.backend.hasJobsToCome() { return false }
         let isEmpty = try? await RequestChannel.on(connection) { requests throws(TransportError) in
             for consumer in consumers {
                 let layout = consumer.queue.layout

@@ -14,7 +14,7 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
     init(_ consumer: QueueConsumer) {
         (self.consumer, pauseWatch) = (consumer, PauseWatch(consumer))
         super.init()
-        name = consumer.queue.layout.name
+        name = consumer.queue.name
         maxConcurrentOperationCount = consumer.queue.settings.limit
         automaticLimit = consumer.queue.settings.automaticLimit
     }
@@ -108,8 +108,8 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
         _ type: Payload.Type, retry: RetryPolicy? = nil, timeout: Duration? = nil,
         with handler: Handler<Payload>
     ) {
-        let runner = handler.makeRunner { [format = consumer.queue.format] in
-            try format.payload(Payload.self, of: $0.operation.delivery)
+        let runner = handler.makeRunner {
+            try $0.operation.queue.format.payload(Payload.self, of: $0.operation.delivery)
         }
         let entry = HandlerTable.Entry(
             runner, within: consumer.queue.worker.middleware, name: Payload.name, retry: retry,
@@ -128,8 +128,8 @@ public final class JobQueue: OperationQueue, @unchecked Sendable {
 
     /// Handles, with a handler of any form, every message that has no name or one that no typed handler has.
     public func handleMessages(with handler: Handler<Message>) {
-        let runner = handler.makeRunner { [format = consumer.queue.format] in
-            try format.message(of: $0.operation.delivery)
+        let runner = handler.makeRunner {
+            try $0.operation.queue.format.message(of: $0.operation.delivery)
         }
         let entry = HandlerTable.Entry(runner, within: consumer.queue.worker.middleware)
         consumer.executor.handlers.withLock { $0.raw = entry }

@@ -22,21 +22,18 @@ final class QueueConsumer: SlotHolder {
     private let operationQueue = Locked<OperationQueue?>(nil)
 
     init(
-        queue: QueueContext, publisher: ConfirmingPublisher, hasNewSuspects: Awaitable<Bool>,
+        queue: QueueContext, hasNewSuspects: Awaitable<Bool>,
         budget: ByteBudget
     ) {
         self.budget = budget
         self.queue = queue
         self.hasNewSuspects = hasNewSuspects
-        let celeryRules: [any AdmissionRule] =
-            queue.layout.format == .celery ? [StartTimeRule(), SharedQueueRule()] : []
-        let storeRules: [any AdmissionRule] = queue.tracker == nil ? [UntrackedWorkerRule()] : []
         executor = JobExecutor(
             queue: queue,
-            rules: storeRules + [ExpiryRule(), EarlyArrivalRule()] + celeryRules + [
-                suspectRule, consumerTimeouts,
-            ],
-            publisher: publisher)
+            rules: [
+                ExpiryRule(), EarlyArrivalRule(), StartTimeRule(), SharedQueueRule(), suspectRule,
+                consumerTimeouts,
+            ])
         pendingRetries = queue.worker.runsUntilEmpty ? PendingRetries(queue.runtime) : nil
         machine = Awaitable(ConsumerMachine(workerRate: queue.settings.workerRate), runtime: queue.runtime)
     }
@@ -73,7 +70,7 @@ final class QueueConsumer: SlotHolder {
     /// A request that fails has closed the channel, which is dealt with as such.
     private func consume(as consumer: Int, prefetch: Int, on channel: any Channel) {
         channel.send(.prefetch(UInt16(clamping: prefetch))) { _ in }
-        channel.send(.consume(queue: queue.layout.name, consumer: consumer)) { result in
+        channel.send(.consume(queue: queue.name, consumer: consumer)) { result in
             if case .success = result { self.send(.consumerStarted(consumer)) }
         }
     }
@@ -168,7 +165,7 @@ final class QueueConsumer: SlotHolder {
 
     /// Sees that the broker has applied every ack, so that the connection can close.
     func flushAcks() async {
-        try? await read { $0.channelToFlush }?.flushAcks(to: queue.layout.name)
+        try? await read { $0.channelToFlush }?.flushAcks(to: queue.name)
     }
 
     // MARK: A job's slot
@@ -207,12 +204,12 @@ final class QueueConsumer: SlotHolder {
     /// Why the queue has a job that this worker cannot run.
     var haltReason: String? { halt.withLock { $0 } }
 
-    func settle(_ job: JobOperation, as plan: SettlementPlan) {
-        if let delay = plan.delay, job.claim == nil { pendingRetries?.expect(job.id, after: delay) }
-        if job.suspect != nil, plan.acks { heldSuspects.forget(job.id) }
+    func settle(_ job: JobOperation, as settlement: Settlement) {
+        if let delay = settlement.delay, job.claim == nil { pendingRetries?.expect(job.id, after: delay) }
+        if job.suspect != nil, settlement.acks { heldSuspects.forget(job.id) }
         budget.remove(job)
-        send(.settled(job, acks: plan.acks))
-        if plan.filesSuspect { hasNewSuspects.update { $0 = true } }
+        send(.settled(job, acks: settlement.acks))
+        if settlement.filesSuspect { hasNewSuspects.update { $0 = true } }
     }
 
     // MARK: Reading
@@ -238,7 +235,7 @@ final class QueueConsumer: SlotHolder {
         let (limit, running, stuck, isPaused, isReady, automatic) = read {
             ($0.limit, $0.running, $0.stuck, $0.isPaused, $0.isReady, $0.automaticLimit)
         }
-        var status = queue.monitor.totals { QueueStatus($0[queue: queue.layout.name]) }
+        var status = queue.monitor.totals { QueueStatus($0[queue: queue.name]) }
         (status.limit, status.running, status.stuck) = (limit, running, stuck)
         (status.automaticLimit, status.limitReason) = (automatic?.range, automatic?.reason)
         (status.isPaused, status.isReady) = (
@@ -251,4 +248,18 @@ final class QueueConsumer: SlotHolder {
         status.isHealthy = stuck <= max(queue.worker.maxStuckJobs ?? limit / 2, 0)
         return status
     }
+}
+
+extension QueueConsumer: ServedQueue {
+    var layout: QueueLayout { queue.layout }
+    var isTakingJobs: Bool { read { $0.isOpen && $0.startsJobs } }
+    var heldJobs: [any DeliveredJob] { read { $0.held } }
+    var runningJobs: [any DeliveredJob] { read { $0.runningJobs } }
+
+    var totals: (acks: Int, failures: Int, runs: Int, seconds: Double) {
+        let totals = queue.monitor.totals { $0[queue: queue.name] }
+        return (totals.acks, totals.failures, totals.durations.count, totals.durations.sum)
+    }
+
+    func setDown(_ isDown: Bool) { send(.handlerChanged(isDown: isDown)) }
 }

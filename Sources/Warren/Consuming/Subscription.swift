@@ -15,7 +15,9 @@ struct Subscription {
     /// the broker says that it cannot.
     func run() async throws(TransportError) {
         warnIfJobsCanOutlastTimeout()
+        guard await queue.adoptRecordedSettings() else { return }
         async let _ = pauseWatch.run(on: connection, turns: declaring)
+        async let _ = queue.backend.tend(consumer, on: connection)
         var backoff = Backoff(queue.runtime)
         while !Task.isCancelled, !consumer.read({ $0.isStopping }) {
             let start = queue.runtime.uptime
@@ -34,6 +36,7 @@ struct Subscription {
         do throws(TransportError) {
             guard await declaring.wait() else { return .closed }
             defer { declaring.signal() }
+            try await queue.backend.claim(queue.layout, on: connection)
             consumer.suspectRule.hasQueue = try await Declarer.on(connection, log: queue.log) {
                 declarer throws(TransportError) in
                 try await declarer.prepare(toConsume: queue.layout, bindings: queue.settings.bindings)
@@ -55,7 +58,7 @@ struct Subscription {
         guard loss.kind == .conflict, loss.description.contains("'x-priority'") else { return loss }
         return TransportError(
             .conflict,
-            "'\(queue.layout.name)' is a stream, which gives every message to every worker and none back; "
+            "'\(queue.name)' is a stream, which gives every message to every worker and none back; "
                 + "use a quorum or classic queue")
     }
 
@@ -64,7 +67,7 @@ struct Subscription {
     private func closeIfTimedOut() async -> TransportError? {
         guard !Task.isCancelled, !connection.version.lexicographicallyPrecedes([4, 3]) else { return nil }
         let exists = try? await RequestChannel.on(connection) { requests throws(TransportError) in
-            try await requests.hasQueue(queue.layout.name)
+            try await requests.hasQueue(queue.name)
         }
         guard exists == true else { return nil }
         await consumer.closeChannelAfterTimeout()

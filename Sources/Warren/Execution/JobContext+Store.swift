@@ -1,5 +1,4 @@
 import Foundation
-import WarrenSQL
 import WarrenSupport
 
 // What the handler of a tracked job can ask of its store. Each throws if the job is not tracked.
@@ -12,12 +11,12 @@ extension JobContext {
     }
 
     /// Picks the jobs that this one waited for, or the members of the group that it waited for.
-    public var prerequisites: JobQuery {
+    public var prerequisites: JobFilter {
         get throws(WarrenError) {
             let claim = try tracking.claim
-            var query = JobQuery()
-            query.neededBy = .init(seq: claim.seq, uid: claim.uid, group: claim.placement.after.group)
-            return query
+            var filter = JobFilter()
+            filter.neededBy = .init(seq: claim.seq, uid: claim.uid, group: claim.placement.after.group)
+            return filter
         }
     }
 
@@ -45,44 +44,25 @@ extension JobContext {
             throw WarrenError(.invalidMessage, "a checkpoint can have 1 MiB at most")
         }
         var backoff = Backoff(operation.queue.runtime)
-        while true {
-            do {
-                // A handler saves when it is told to stop, too, so its task's cancellation must not reach this.
-                return try await operation.queue.runtime.spawn {
-                    await claim.save(checkpoint: bytes, in: jobs.store)
-                }.value.get()
-            } catch {
-                guard error.code == .unavailable, !isCancelled else { throw error }
-                await operation.queue.runtime.sleep(for: backoff.next())
+        // A handler saves when it is told to stop, too, so its task's cancellation must not reach the store.
+        while let error = await operation.queue.runtime.spawn({ () -> WarrenError? in
+            do throws(WarrenError) { try await jobs.store.editor.save(checkpoint: bytes, of: claim) } catch {
+                return error
             }
+            return nil
+        }).value {
+            guard error.code == .unavailable, !isCancelled else { throw error }
+            await operation.queue.runtime.sleep(for: backoff.next())
         }
     }
 
     private var tracking: (jobs: Jobs, claim: Claim) {
         get throws(WarrenError) {
-            guard let tracker = operation.queue.tracker, let claim = operation.claim else {
+            guard let jobs = operation.queue.jobs, let claim = operation.claim else {
                 throw WarrenError(
                     .invalidSetting, "this needs a worker with a store that tracks the queue '\(queue)'")
             }
-            return (tracker.jobs, claim)
-        }
-    }
-}
-
-extension Claim {
-    fileprivate func save(checkpoint: Data, in store: Store) async -> Result<Void, WarrenError> {
-        do {
-            let isSaved = try await store.write { [self] sql in
-                let update: SQL =
-                    "UPDATE warren_jobs SET has_checkpoint = 1 WHERE seq = \(seq) AND token = \(token) AND generation = \(generation) RETURNING 1"
-                guard try !sql.run(update).isEmpty else { return false }
-                try sql.run("UPDATE warren_payloads SET checkpoint = \(checkpoint) WHERE job = \(seq)")
-                return true
-            }
-            return isSaved
-                ? .success(()) : .failure(WarrenError(.cancelled, "another run has taken the job over"))
-        } catch {
-            return .failure(error)
+            return (jobs, claim)
         }
     }
 }

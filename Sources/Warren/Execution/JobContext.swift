@@ -12,7 +12,7 @@ public struct JobContext: Sendable {
     /// The job's id, the same in every run. A message sent without one has a stable id from its first retry on.
     public var id: String { operation.id }
     /// The name of the queue that the job came from.
-    public var queue: String { operation.queue.layout.name }
+    public var queue: String { operation.queue.name }
     /// The number of this run, from 1. Snoozes, stops and crashes do not raise it.
     public var attempt: Int { operation.attempt }
     /// Whether a failure of this run makes the job a dead letter, since it has no attempt left.

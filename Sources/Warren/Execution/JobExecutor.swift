@@ -5,19 +5,18 @@ import WarrenSupport
 
 /// Takes each job of one queue through its life, which reads from top to bottom here:
 ///
-///     decode → admit → run → plan → commit → settle
+///     decode → admit → run → decide → commit → settle
 ///
 /// An untracked job that succeeds and has nothing to publish goes all the way without a task of Warren's own.
 final class JobExecutor: Sendable {
     let queue: QueueContext
     let handlers = Locked(HandlerTable())
     private let rules: [any AdmissionRule]
-    private let writer: SettlementWriter
 
     private var runtime: any Runtime { queue.runtime }
 
-    init(queue: QueueContext, rules: [any AdmissionRule], publisher: ConfirmingPublisher) {
-        (self.queue, self.rules, writer) = (queue, rules, SettlementWriter(publisher: publisher))
+    init(queue: QueueContext, rules: [any AdmissionRule]) {
+        (self.queue, self.rules) = (queue, rules)
     }
 
     // MARK: Decode
@@ -38,18 +37,18 @@ final class JobExecutor: Sendable {
 
     /// A job that must wait for a rate or a store has not started yet, so a stop or a pause sends it back.
     func execute(_ job: JobOperation) {
-        let tracker = job.tracker
-        guard tracker != nil || queue.pacer.hasWorkerRate else { return start(job, .run) }
+        let answer = queue.backend.admit(job)
+        if case .now(let admission) = answer, !queue.pacer.hasWorkerRate { return start(job, admission) }
         job.beginAdmission { [self] in
             let mayAsk = job.slots.isWaiting(job) ? await queue.pacer.waitForWorkerRate() : false
-            let admission = mayAsk ? await tracker?.claim(job) ?? .run : .settle(.requeue)
+            let admission = mayAsk ? await answer.value : .settle(.requeue)
             job.slots.dispatch { self.start(job, admission) }
         }
     }
 
     private func start(_ job: JobOperation, _ admission: Admission) {
         guard job.slots.start(job) else {
-            if case .claimed(let claim) = admission { queue.tracker?.release(claim, of: job) }
+            if case .claimed(let claim) = admission { queue.backend.release(claim, of: job) }
             withdraw(job)
             return job.finish(throwing: CancellationError())
         }
@@ -86,7 +85,7 @@ final class JobExecutor: Sendable {
     private func run(_ job: JobOperation) {
         let (handler, start) = (handler(for: job), runtime.uptime)
         job.begin(at: start, handlerName: handler.name)
-        job.emit(.jobStarted) { $0.duration = job.wait(until: start) }
+        job.emit(.jobStarted) { $0.duration = job.timeWaited(until: start) }
 
         let timer = job.timeout(under: handler).map { timeout in
             runtime.schedule(after: timeout) { self.cancel(job, because: .timeout(timeout)) }
@@ -103,7 +102,7 @@ final class JobExecutor: Sendable {
         handlers.withLock { $0.entry(for: job.metadata.name) }
     }
 
-    // MARK: Plan
+    // MARK: Decide
 
     private func decide(_ outcome: Outcome, for job: JobOperation) -> Disposition {
         // Most jobs need neither the policy nor the lock that it is behind.
@@ -118,69 +117,42 @@ final class JobExecutor: Sendable {
 
     /// Only the first call for a job that has started counts.
     func end(_ job: JobOperation, _ disposition: Disposition) {
-        if job.slots.finish(job) { commit(SettlementPlan(disposition, for: job), of: job) }
+        if job.slots.finish(job) { commit(disposition, of: job) }
     }
 
     // MARK: Commit
 
     /// The job keeps its slot until all that must come before its ack is confirmed.
-    private func commit(_ plan: SettlementPlan, of job: JobOperation) {
-        guard !plan.writes.isEmpty || (queue.tracker != nil && job.claim != nil) else {
-            return settle(job, plan)
-        }
-        job.beginCommit { [self, plan] in settle(job, await carryOut(plan, of: job)) }
-    }
-
-    /// Returns the plan that was carried out, which is another if the store or the broker refused part of this one.
-    private func carryOut(_ plan: SettlementPlan, of job: JobOperation) async -> SettlementPlan {
+    private func commit(_ disposition: Disposition, of job: JobOperation) {
         do {
-            if let recorded = try await record(plan, of: job) { return recorded }
-            guard job.slots.canSettle(job) else { return .requeue }
-            for write in plan.writes { try await writer.perform(write, after: plan.delay, for: job) }
-            return plan
-        } catch {
-            if error.code == .cancelled { return .requeue }
-            return await carryOut(
-                SettlementPlan(decide(.failed(error.reason, nil), for: job), for: job), of: job)
-        }
-    }
-
-    /// Commits a tracked job's outcome to its store. Returns `nil` if the plan's writes are still the broker's to take.
-    private func record(_ plan: SettlementPlan, of job: JobOperation) async throws(WarrenError)
-        -> SettlementPlan?
-    {
-        // A suspect is convicted without a run, and so has no claim yet.
-        if job.claim == nil, case .deadLetter = plan.disposition, let tracker = job.tracker {
-            switch await tracker.claim(job, takesPermit: false) {
-            case .claimed(let claim): job.note(claim)
-            case .settle(let disposition) where disposition != .requeue:
-                return SettlementPlan(disposition, for: job)
-            default: return .requeue
+            let settlement = try job.settlement(disposition)
+            switch queue.backend.commit(settlement, of: job) {
+            case .now(let commit): settle(job, settlement, after: commit)
+            case .later(let commit):
+                job.beginCommit { [self] in settle(job, settlement, after: await commit()) }
             }
-        }
-        guard let claim = job.claim, let tracker = queue.tracker else { return nil }
-        let completion = try Completion(plan, of: job, under: claim)
-        switch await tracker.complete(completion) {
-        case .recorded:
-            for _ in completion.followUps { job.emit(.followUpPublished) }
-            for message in completion.messages where message.isReply { job.emit(.replySent) }
-            return plan.filesSuspect ? nil : plan
-        case .cancelled: return SettlementPlan(.cancel, for: job)
-        case .superseded:
-            return SettlementPlan(.drop(reason: "another run of the job has ended first"), for: job)
-        case .refused(let reason): throw WarrenError(.invalidMessage, "cannot publish a follow-up: \(reason)")
-        case nil: return .requeue
+        } catch {
+            settle(job, Settlement(disposition), after: .refused(error.reason))
         }
     }
 
     // MARK: Settle
 
+    private func settle(_ job: JobOperation, _ settlement: Settlement, after commit: Commit) {
+        switch commit {
+        case .done: settle(job, settlement)
+        case .replaced(let disposition): settle(job, Settlement(disposition))
+        case .refused(let reason):
+            self.commit(decide(.failed("cannot publish a follow-up: \(reason)", nil), for: job), of: job)
+        }
+    }
+
     /// The event comes first, so that whoever sees the ack finds the job counted.
-    private func settle(_ job: JobOperation, _ plan: SettlementPlan) {
+    private func settle(_ job: JobOperation, _ settlement: Settlement) {
         // If the channel has closed, the broker has the message back already.
-        guard !plan.acks || job.slots.canSettle(job) else { return settle(job, .requeue) }
-        plan.report(on: job)
-        job.slots.settle(job, as: plan)
+        guard !settlement.acks || job.slots.canSettle(job) else { return settle(job, Settlement(.requeue)) }
+        settlement.report(on: job)
+        job.slots.settle(job, as: settlement)
     }
 
     // MARK: Cancel
@@ -190,7 +162,7 @@ final class JobExecutor: Sendable {
     func withdraw(_ job: JobOperation) -> Bool {
         guard job.slots.withdraw(job) else { return false }
         job.cancelAdmission()
-        commit(SettlementPlan(.requeue, for: job), of: job)
+        commit(.requeue, of: job)
         return true
     }
 

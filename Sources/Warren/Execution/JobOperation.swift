@@ -53,6 +53,10 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         super.cancel()
     }
 
+    func cancelForGood() {
+        executor.cancel(self, because: .store)
+    }
+
     // MARK: What is known
 
     var queue: QueueContext { executor.queue }
@@ -69,13 +73,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     var committingSince: Duration? { run.withLock { $0.commit?.start } }
     var fractionCompleted: Double? { reportedFraction ?? run.withLock { $0.guest }?.reportedFraction }
 
-    /// The store that must let it run. On a queue that Celery shares, a task that is left to Celery needs no row.
-    var tracker: JobTracker? {
-        guard let tracker = queue.tracker else { return nil }
-        if metadata.record.ticket != nil { return tracker }
-        return queue.settings.isTracked
-            && (queue.layout.format != .celery || metadata.name.map(hasHandler) != false) ? tracker : nil
-    }
+    /// Whether it has had to wait for a rate or a store before it could start.
+    var hasWaitedToStart: Bool { run.withLock { $0.admission != nil } }
 
     var retryPolicy: RetryPolicy {
         executor.handlers.withLock { $0.match(for: metadata.name) }?.retry ?? queue.settings.retry
@@ -90,7 +89,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
     func hasHandler(for name: String) -> Bool { executor.handlers.withLock { $0.match(for: name) != nil } }
 
     /// By the publisher's clock if the message has a time, and otherwise since it arrived.
-    func wait(until start: Duration) -> Duration {
+    func timeWaited(until start: Duration) -> Duration {
         guard let readyAt = metadata.readyAt else { return start - receivedAt }
         return .milliseconds(max(queue.runtime.date.millisecondsSince1970 - readyAt.millisecondsSince1970, 0))
     }
@@ -169,7 +168,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     /// What only a listener would want is filled in only for one.
     func emit(_ kind: Event.Kind, _ describe: (inout Event) -> Void = { _ in }) {
-        var event = Event(kind, queue: queue.layout.name)
+        var event = Event(kind, queue: queue.name)
         event.isRedelivered = delivery.isRedelivered
         event.isUrgent = delivery.envelope.isUrgent
         describe(&event)

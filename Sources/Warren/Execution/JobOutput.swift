@@ -26,31 +26,26 @@ extension JobContext {
     /// Adds a follow-up job, and returns its id. Nothing is sent unless this job succeeds, and this job is
     /// acknowledged only once its follow-ups are confirmed.
     ///
-    /// The id comes from this job's, and from how many follow-ups came before, so a repeated run gives the same.
+    /// The id comes from this job, and from how many follow-ups came before, so a repeated run gives the same.
+    /// A key, a unique key, a group and other jobs to wait for need this job to be tracked.
     @discardableResult
     public func publish(
         _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
-        priority: JobPriority = .normal, expiresAt: Date? = nil
+        priority: JobPriority = .normal, expiresAt: Date? = nil, key: String? = nil,
+        unique: Uniqueness? = nil,
+        group: String? = nil, after: Prerequisite? = nil
     ) throws(WarrenError) -> String {
-        try publish(
-            encode(job, for: queue, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when)
+        let message = try Message(
+            job, id: nil, coder: queue == self.queue ? operation.queue.settings.coder : nil,
+            encoder: operation.queue.layout.format.encoder)
+        let options = JobOptions(
+            id: id, when: when, priority: priority, expiresAt: expiresAt, key: key, unique: unique,
+            group: group, after: after)
+        return try publish(message, to: queue, options)
     }
 
-    /// Adds a follow-up with a key, a unique key, a group or other jobs to wait for. This job must be tracked.
-    @discardableResult
-    public func publish(
-        _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
-        priority: JobPriority = .normal,
-        expiresAt: Date? = nil, key: String? = nil, unique: Uniqueness? = nil, group: String? = nil,
-        after: Prerequisite? = nil
-    ) throws(WarrenError) -> String {
-        try publish(
-            encode(job, for: queue, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when,
-            key: key,
-            unique: unique, group: group, after: after)
-    }
-
-    /// Adds a message as a follow-up with a key, a unique key, a group or other jobs to wait for. This job must be tracked.
+    /// Adds a message as a follow-up job, and returns its id. One that has an id keeps it.
+    /// One that has this job's `replyTo` and `correlationID` replies in its place.
     @discardableResult
     public func publish(
         _ message: Message, to queue: String, when: StartTime = .now, key: String? = nil,
@@ -58,27 +53,15 @@ extension JobContext {
         group: String? = nil, after: Prerequisite? = nil
     ) throws(WarrenError) -> String {
         try publish(
-            message.placed(Placement(key: key, unique: unique, group: group, after: after)), to: queue,
-            when: when)
+            message, to: queue, JobOptions(when: when, key: key, unique: unique, group: group, after: after))
     }
 
-    private func encode(
-        _ job: some Job, for queue: String, id: String?, priority: JobPriority, expiresAt: Date?
-    ) throws(WarrenError) -> Message {
-        try Message(
-            job, id: id, priority: priority, expiresAt: expiresAt,
-            coder: queue == self.queue ? operation.queue.settings.coder : nil,
-            encoder: operation.queue.layout.format.encoder)
-    }
-
-    /// Adds a message as a follow-up job, and returns its id. One that has an id keeps it.
-    /// One that has this job's `replyTo` and `correlationID` replies in its place.
     @discardableResult
-    public func publish(_ message: Message, to queue: String, when: StartTime = .now) throws(WarrenError)
+    package func publish(_ message: Message, to queue: String, _ options: JobOptions) throws(WarrenError)
         -> String
     {
         let (layout, now) = (operation.queue.settings.layout(of: queue), operation.queue.runtime.date)
-        var message = message
+        var message = try options.applied(to: message, at: now)
         trace.add(to: &message.envelope)
         let followUpReplies =
             message.replyTo != nil && message.replyTo == operation.metadata.replyAddress
@@ -98,10 +81,10 @@ extension JobContext {
             let id = message.id ?? JobID.derive(from: self.queue, parent, String(output.followUps.count))
             message.id = id
             message = try layout.format.pack(message)
-            if try OutgoingMessage(message, to: layout, when: when, at: now).needsStore, !isTracked {
+            if try OutgoingMessage(message, to: layout, when: options.when, at: now).needsStore, !isTracked {
                 throw WarrenError(.invalidSetting, Placement.refusal(byUntracked: self.queue))
             }
-            output.followUps.append((message, layout, when))
+            output.followUps.append((message, layout, options.when))
             if followUpReplies { output.followUpReplies = true }
             output.followUpBytes = size
             return id
@@ -155,7 +138,7 @@ extension JobOperation {
             .map { successor in
                 var message = successor.message
                 JobContext(self).trace.add(to: &message.envelope)
-                return (message, queue.settings.layout(of: successor.queue ?? queue.layout.name), .now)
+                return (message, queue.settings.layout(of: successor.queue ?? queue.name), .now)
             }
     }
 }

@@ -36,3 +36,23 @@ enum Outcome: Equatable {
             }
     }
 }
+
+extension Disposition {
+    /// `attempt` counts from 1, and `jitter` is called for a number from 0 to 1.
+    init(_ outcome: Outcome, attempt: Int, policy: RetryPolicy, jitter: () -> Double) {
+        switch outcome {
+        case .succeeded: self = .succeed
+        case .interrupted: self = .requeue
+        case .cancelled: self = .cancel
+        case .failed(let reason, .discard): self = .discard(reason: reason)
+        case .failed(_, .snooze(let delay)): self = .snooze(DelayChain.clamp(delay))
+        case .failed(let error, let request)
+        where request == .fail || attempt >= min(policy.attempts, JobRecord.mostAttempts):
+            self = .deadLetter(error: error)
+        case .failed(let error, .retry(let delay)):
+            self = .retry(after: DelayChain.clamp(delay), error: error)
+        case .failed(let error, _):
+            self = .retry(after: policy.wait(after: attempt, jitter: jitter()), error: error)
+        }
+    }
+}

@@ -1,28 +1,58 @@
+import Synchronization
 import WarrenSupport
 
-/// What all the jobs of one queue in one worker share: its settings, and where they are logged and counted.
+/// What all the jobs of one queue in one worker share: its settings, its backend, and where they are logged and counted.
 final class QueueContext: Sendable {
-    let layout: QueueLayout
-    let settings: QueueSettings
+    /// What depends on the settings that a store records.
+    private final class Shape: Sendable {
+        let settings: QueueSettings
+        let layout: QueueLayout
+        let format: any MessageFormat
+
+        init(_ settings: QueueSettings, of name: String) {
+            (self.settings, layout) = (settings, settings.layout(of: name))
+            format =
+                settings.format == .celery
+                ? CeleryFormat(coder: settings.coder)
+                : NativeFormat(nameSource: settings.nameSource, coder: settings.coder)
+        }
+    }
+
+    let name: String
     let worker: WorkerSettings
-    let format: any MessageFormat
     let runtime: any Runtime
     let log: Log
     let monitor: Monitor
-    let tracker: JobTracker?
+    let backend: any JobBackend
+    /// The jobs of the worker's store, for handlers.
+    let jobs: Jobs?
     let pacer: Pacer
     let failures = Locked(RecentFailures())
+    private let given: Shape
+    private let recorded = AtomicLazyReference<Shape>()
+
+    var settings: QueueSettings { (recorded.load() ?? given).settings }
+    var layout: QueueLayout { (recorded.load() ?? given).layout }
+    var format: any MessageFormat { (recorded.load() ?? given).format }
 
     init(
-        name: String, settings: QueueSettings, worker: WorkerSettings, monitor: Monitor, tracker: JobTracker?
+        name: String, settings: QueueSettings, worker: WorkerSettings, monitor: Monitor,
+        backend: any JobBackend, jobs: Jobs?
     ) {
-        layout = settings.layout(of: name)
-        format =
-            settings.format == .celery
-            ? CeleryFormat(coder: settings.coder)
-            : NativeFormat(nameSource: settings.nameSource, coder: settings.coder)
+        (self.name, given) = (name, Shape(settings, of: name))
         (runtime, log) = (worker.broker.runtime, worker.log.with("queue", name))
-        (self.settings, self.worker, self.monitor) = (settings, worker, monitor)
-        (self.tracker, pacer) = (tracker, Pacer(workerRate: settings.workerRate, runtime: runtime))
+        (self.worker, self.monitor, self.backend, self.jobs) = (worker, monitor, backend, jobs)
+        pacer = Pacer(workerRate: settings.workerRate, runtime: runtime)
+    }
+
+    /// Takes on the kind and the format that the backend keeps, before the first job arrives. Returns `false` if the
+    /// task is cancelled first.
+    func adoptRecordedSettings() async -> Bool {
+        guard let record = await backend.recordedSettings() else { return false }
+        var settings = given.settings
+        if let format = record.format { settings.format = format }
+        if let kind = record.kind { settings.kind = kind }
+        _ = recorded.storeIfNil(Shape(settings, of: name))
+        return true
     }
 }

@@ -22,9 +22,9 @@ public struct QueueSettings: Sendable {
         }
     }
 
-    /// Whether the worker's store, if it has one, tracks the queue's jobs. The store tells publishers.
+    /// Whether the worker's store, if it has one, tracks the queue's jobs. Unless it is set, the store's record decides.
     public var isTracked = true { didSet { given.isTracked = isTracked } }
-    /// How long the store keeps a job of the queue after it has finished.
+    /// How long the store keeps a job of the queue after it has finished. Unless it is set, the store's record decides.
     public var retention = RecordedSettings.defaultRetention { didSet { given.retention = retention } }
     /// How fast this one worker may start the queue's jobs. It needs no store; a ``Limiter`` holds across workers.
     public var workerRate: Rate?
@@ -50,22 +50,33 @@ public struct QueueSettings: Sendable {
         QueueLayout(name: queue, kind: kind, declares: declares, format: format)
     }
 
+    mutating func read(recorded setting: (String) -> SettingSource.Value?) throws(WarrenError) {
+        if let value = setting("format") { format = try value.choice(JobFormat.all) }
+        if let value = setting("queue-kind") { kind = try QueueKind(value) }
+        if let value = setting("retention") { retention = try value.duration(atLeast: .seconds(1)) }
+        if let value = setting("no-track") { isTracked = try !value.boolean() }
+        guard let value = setting("track"), try value.boolean() else { return }
+        guard given.isTracked != false else {
+            throw WarrenError(.invalidSetting, "--track and --no-track cannot be used together")
+        }
+        isTracked = true
+    }
+
     mutating func read(_ source: SettingSource) throws(WarrenError) {
-        if let value = source["format"] { format = try value.choice(JobFormat.all) }
+        try read(recorded: { source[$0] })
         if let value = source["concurrency"] {
             switch try value.limit() {
             case .fixed(let number): limit = number
             case .automatic(let range): automaticLimit = range
             }
         }
-        if let value = source["queue-kind"] { kind = try QueueKind(value) }
+
         if let value = source["no-declare"] { declares = try !value.boolean() }
         if let value = source["attempts"] {
             retry.attempts = try value.integer(in: 1...JobRecord.mostAttempts)
         }
         if let value = source["name-from"] { nameSource = try JobNameSource(value) }
-        if let value = source["no-track"] { isTracked = try !value.boolean() }
-        if let value = source["retention"] { retention = try value.duration(atLeast: .seconds(1)) }
+
         if let value = source["worker-rate"] { workerRate = try value.rate() }
         if let value = source["backoff"] { retry.backoff = try value.duration() }
         if let value = source["max-backoff"] { retry.maxBackoff = try value.duration() }

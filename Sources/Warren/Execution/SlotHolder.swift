@@ -22,5 +22,5 @@ protocol SlotHolder: AnyObject, Sendable {
     /// Takes no jobs for a while, because of one that this worker cannot run.
     func halt(over job: JobOperation, because reason: String)
     /// Frees the slot, and acknowledges the message or sends it back.
-    func settle(_ job: JobOperation, as plan: SettlementPlan)
+    func settle(_ job: JobOperation, as settlement: Settlement)
 }

@@ -44,9 +44,11 @@ public struct WorkerSettings: Sendable {
         self.broker = broker
     }
 
-    /// Reads the `WARREN_*` variables that `warren work --help` lists.
+    /// Reads the `WARREN_*` variables that `warren work --help` lists. For `WARREN_STORE`, import `WarrenStore`.
+    @_disfavoredOverload
     public static func fromEnvironment() throws(WarrenError) -> WorkerSettings {
-        try WorkerSettings(from: SettingSource())
+        try Store.refuseVariable(in: SettingSource())
+        return try WorkerSettings(from: SettingSource())
     }
 
     package init(from source: SettingSource) throws(WarrenError) {

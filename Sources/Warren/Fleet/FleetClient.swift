@@ -34,7 +34,7 @@ package final class FleetClient {
         -> FleetStatus
     {
         var store: StoreStatus?
-        if let source = settings.store { store = await StoreStatus.read(source, queues: names) }
+        if let source = settings.store { store = await source.engine.status(of: names) }
         return try await BrokerSession.retrying(settings.broker, name: connectionName) {
             session throws(TransportError) in
             try await FleetClient(on: session, settings).status(of: names, store: store)
@@ -85,14 +85,20 @@ package final class FleetClient {
         }
         return try await RequestChannel.on(counting) { requests throws(TransportError) in
             let reported = Set(members.flatMap(\.report.queues).map(\.name))
-                .union(store?.queues.filter { $0.allWaiting + $0.retrying + $0.unsent > 0 }.map(\.name) ?? [])
+                .union(
+                    store?.queues.filter { $0.allWaiting + $0.retrying + $0.unsent + $0.dead > 0 }.map(\.name)
+                        ?? [])
             let (counts, gap) = try await census.count(names, reported: reported, &requests)
             let (delayed, blocked) = try await lookAtDelays(&requests)
             var status = FleetStatus(
                 date: runtime.date, alarm: alarm, delayed: delayed, counts: counts, members: members)
             status.orphans = try await census.inspect(DelayChain.orphans, &requests)?.ready ?? 0
             (status.blockedDelays, status.listingGap) = (blocked, gap)
-            if let store { status.add(store) }
+            if let store {
+                status.add(store)
+            } else {
+                status.unseenStores = try await census.storeMarks(of: status.queues.map(\.name), on: counting)
+            }
             return status
         }
     }

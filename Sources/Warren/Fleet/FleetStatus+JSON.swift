@@ -5,7 +5,7 @@ extension FleetStatus {
     package var json: JSONMembers {
         [
             "time": date, "alarm": alarm, "delayed": delayed, "orphans": orphans,
-            "blocked_delays": blockedDelays, "listing_gap": listingGap,
+            "blocked_delays": blockedDelays, "listing_gap": listingGap, "unseen_stores": unseenStores,
             "queues": queues.map(\.json),
             "workers": workers.map(\.json), "jobs": jobs.map(\.json),
         ] + (outage.map { ["outage": $0] } ?? [:]) + (store.map { ["store": $0.json] } ?? [:])

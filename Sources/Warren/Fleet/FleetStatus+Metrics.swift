@@ -23,7 +23,9 @@ extension FleetStatus {
             Metric(
                 "warren_suspect_jobs", .gauge, "Jobs that wait for a worker in the queue of suspects.",
                 each { $0.ready == nil ? nil : $0.suspects }),
-            Metric("warren_dead_letters", .gauge, "Jobs that rest in the dead-letter queue.", each(\.dead)),
+            Metric(
+                "warren_dead_letters", .gauge, "Jobs that have failed for good, in the broker or the store.",
+                each(\.dead)),
             Metric(
                 "warren_lasting_pause", .gauge, "1 while the queue has a lasting pause.",
                 each { $0.hasLastingPause ? 1 : 0 }),

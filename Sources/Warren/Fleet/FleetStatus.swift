@@ -51,7 +51,8 @@ package struct FleetStatus: Sendable {
         package fileprivate(set) var state: State
         /// `nil` if there is no such queue.
         package let ready: Int?
-        package let dead: Int?
+        /// Its dead letters, and the dead jobs in its store.
+        package fileprivate(set) var dead: Int?
         /// The jobs that are ready in its queue of suspects.
         package let suspects: Int
         package fileprivate(set) var work: Work
@@ -63,7 +64,10 @@ package struct FleetStatus: Sendable {
         /// A point a second, oldest first, with `nil` where the broker was away or in alarm.
         package var history: [Point?] = []
 
-        package var needsAttention: Bool { state.needsAttention || isPauseIgnored }
+        /// Whether its workers have lately had to send a lost message again.
+        package fileprivate(set) var isLosingMessages = false
+
+        package var needsAttention: Bool { state.needsAttention || isPauseIgnored || isLosingMessages }
 
         /// All that waits for a worker.
         package var backlog: Int { (ready ?? 0) + suspects }
@@ -132,13 +136,19 @@ package struct FleetStatus: Sendable {
     /// The longest-running first.
     package var jobs: [Job] = []
     package private(set) var store: StoreStatus?
+    /// With no store at hand, where each tracked queue's is. Its dead and waiting jobs are then not counted.
+    package var unseenStores: [String: String] = [:]
 
     /// A queue whose jobs all wait in the store is not idle, and its retries are counted there.
     mutating func add(_ store: StoreStatus) {
         self.store = store
-        for stored in store.queues where stored.isTracked {
+        for stored in store.queues {
             guard let index = queues.firstIndex(where: { $0.name == stored.name }) else { continue }
-            queues[index].work.retrying = stored.retrying
+            if stored.dead > 0 { queues[index].dead = (queues[index].dead ?? 0) + stored.dead }
+            guard stored.isTracked else { continue }
+            (queues[index].work.retrying, queues[index].isLosingMessages) = (
+                stored.retrying, stored.resentAt != nil
+            )
             guard [.idle, .retrying, .missing].contains(queues[index].state) else { continue }
             let hasWorker = queues[index].work.workers > 0
             if stored.overdue > 0 {

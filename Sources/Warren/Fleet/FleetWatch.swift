@@ -61,7 +61,7 @@ package final class FleetWatch: Sendable {
         var took: Duration
         repeat {
             let start = runtime.uptime
-            let status = await StoreStatus.read(store, queues: queues)
+            let status = await store.engine.status(of: queues)
             state.withLock { $0.store = status }
             took = status.outage == nil ? runtime.uptime - start : .zero
         } while await runtime.sleep(for: max(Report.interval, took * 9))

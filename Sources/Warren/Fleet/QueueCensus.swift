@@ -14,6 +14,8 @@ final class QueueCensus {
     /// When each missing queue or marker may be looked for again. The broker logs every such look as an error.
     private let misses: Locked<[String: Duration]>
 
+    private var marks: (byQueue: [String: String], readAt: Duration)?
+
     private var now: Duration { registry.runtime.uptime }
 
     init(_ registry: QueueRegistry, misses: Locked<[String: Duration]>) {
@@ -83,6 +85,20 @@ final class QueueCensus {
         counts.hasLastingPause = marker != nil
         counts.hasRetries = listed[name] ?? 0 > registry.runtime.date.millisecondsSince1970
         return counts
+    }
+
+    /// Where the stores are that have claimed any of these queues. They seldom change, so this looks once a minute.
+    func storeMarks(of queues: [String], on connection: any Connection) async throws(TransportError)
+        -> [String: String]
+    {
+        if let marks, now - marks.readAt < .seconds(60) { return marks.byQueue }
+        var byQueue: [String: String] = [:]
+        for queue in queues {
+            byQueue[queue] = try await StoreMark.read(of: queue, on: connection, runtime: registry.runtime)?
+                .location
+        }
+        marks = (byQueue, now)
+        return byQueue
     }
 
     func inspect(_ queue: String, _ requests: inout RequestChannel) async throws(TransportError)

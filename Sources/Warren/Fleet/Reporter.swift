@@ -65,7 +65,7 @@ final class Reporter: Sendable {
         self.channel.withLock { $0 = channel }
         if settings.allowsRemoteControl { try await listen(on: channel) }
         let registry = QueueRegistry(session: session, runtime: runtime)
-        await registry.add(queues.map(\.consumer.queue.layout.name), log: settings.log)
+        await registry.add(queues.map(\.consumer.queue.name), log: settings.log)
         async let _ = recordRetries(in: registry)
         async let _ = lookForPausesInAlarms(of: session)
         while !Task.isCancelled {
@@ -98,7 +98,7 @@ final class Reporter: Sendable {
         while await runtime.sleep(for: Report.interval) {
             var entries = QueueRegistry.Entries()
             for queue in queues.map(\.consumer.queue) {
-                let (name, due) = (queue.layout.name, queue.failures.withLock { $0.lastRetry })
+                let (name, due) = (queue.name, queue.failures.withLock { $0.lastRetry })
                 let (wait, gain) = (due - runtime.uptime, due - (recorded[name] ?? .zero))
                 // A worker whose jobs keep failing writes only now and then.
                 guard wait > .seconds(20), gain > max(wait / 10, .seconds(20)) || recorded[name] == nil else {
@@ -129,7 +129,7 @@ final class Reporter: Sendable {
     /// Returns whether the command was for this worker.
     private func apply(_ command: ControlCommand) -> Bool {
         guard command.worker == nil || command.worker == settings.id,
-            let queue = queues.first(where: { $0.consumer.queue.layout.name == command.queue })
+            let queue = queues.first(where: { $0.consumer.queue.name == command.queue })
         else { return false }
         // It was sent again, and must not undo a later one.
         if draft.withLock({ $0.report.applied.contains(command.id) }) { return true }

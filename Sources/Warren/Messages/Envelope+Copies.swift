@@ -18,7 +18,7 @@ extension Envelope {
 
     /// The message as a new job: persistent, with an id, with none of Warren's state, and with nothing that
     /// the broker would check or act on.
-    func fresh() -> Envelope {
+    package func fresh() -> Envelope {
         var copy = self
         if messageID?.isEmpty != false { copy.messageID = JobID.make() }
         if !headers.entries.isEmpty { copy.headers = inertHeaders }
@@ -65,7 +65,7 @@ extension Envelope {
         setAside(priority.take().map(FieldValue.uint8), as: "priority")
     }
 
-    mutating func restorePriority() {
+    package mutating func restorePriority() {
         let name = Self.originalPrefix + "priority"
         guard let original = headers[name]?.int else { return }
         priority = UInt8(clamping: original)

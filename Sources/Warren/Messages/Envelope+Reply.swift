@@ -6,7 +6,7 @@ import WarrenSupport
 extension Envelope {
     /// The most that RabbitMQ 4 takes unless it is set otherwise.
     package static let largestReply = 16 << 20
-    static let oversizeReply = "the job was done, but its reply is larger than 16 MiB"
+    package static let oversizeReply = "the job was done, but its reply is larger than 16 MiB"
     private static let successHeader = "warren-succeeded"
 
     /// Whether the job succeeded, though its reply has an error in place of the value.

@@ -3,9 +3,9 @@ import WarrenSupport
 
 /// How jobs and replies turn into JSON and back.
 package enum JobCoding {
-    static let encoder = JSONEncoder(formatting: [])
+    package static let encoder = JSONEncoder(formatting: [])
     static let stableEncoder = makeStableEncoder()
-    static let decoder = makeDecoder()
+    package static let decoder = makeDecoder()
 
     /// One that gives the same bytes in every process.
     static func makeStableEncoder() -> JSONEncoder {

@@ -4,20 +4,20 @@ import WarrenSupport
 
 /// How jobs are laid out in a queue's messages.
 public struct JobFormat: Hashable, Sendable {
-    let name: String
+    package let name: String
 
     /// Warren's own, in which the body is the job.
     public static let warren = JobFormat(name: "warren")
     /// Celery's protocol 2 with JSON, so that its producers and workers can share the queue.
     public static let celery = JobFormat(name: "celery")
 
-    static let all: KeyValuePairs<String, JobFormat> = ["warren": .warren, "celery": .celery]
+    package static let all: KeyValuePairs<String, JobFormat> = ["warren": .warren, "celery": .celery]
 
     /// For jobs and replies.
     var encoder: JSONEncoder { self == .celery ? CeleryValue.encoder : JobCoding.encoder }
 
     /// A new job as it is to be sent.
-    func pack(_ message: Message) throws(WarrenError) -> Message {
+    package func pack(_ message: Message) throws(WarrenError) -> Message {
         self == .celery ? try CeleryTask(packing: message).message : message
     }
 

@@ -4,34 +4,36 @@ import WarrenAMQP
 import WarrenSupport
 
 /// Makes job ids, which are UUIDs.
-enum JobID {
+package enum JobID {
     private static let seeds = (UInt64.random(in: .min ... .max), UInt64.random(in: .min ... .max))
     private static let count = Atomic<UInt64>(0)
 
     /// Reserves an id, which need not be spelt out unless somebody asks for it.
-    struct Serial {
+    package struct Serial {
         fileprivate let step = count.wrappingAdd(0x9E37_79B9_7F4A_7C15, ordering: .relaxed).newValue
+
+        package init() {}
     }
 
     /// A random id, from a generator seeded once, since `UUID()` costs a system call.
-    static func make(_ serial: Serial = Serial()) -> String {
+    package static func make(_ serial: Serial = Serial()) -> String {
         text(scramble(seeds.0 &+ serial.step), scramble(seeds.1 &+ serial.step), version: 4)
     }
 
     /// A version 7 UUID, which begins with the time. A store's index then grows at one end, however large it is.
-    static func make(at date: Date) -> String {
+    package static func make(at date: Date) -> String {
         let (step, time) = (Serial().step, UInt64(clamping: date.millisecondsSince1970))
         return text(time << 16 | scramble(seeds.0 &+ step) >> 48, scramble(seeds.1 &+ step), version: 7)
     }
 
     /// A number that tells a tracked job from every other, whatever its id and its place in the store.
-    static func makeUID() -> Int {
+    package static func makeUID() -> Int {
         Int(scramble(seeds.0 &+ Serial().step) >> 1)
     }
 
     /// The same id for the same parts, in every process and release: the version 5 UUID, in the nil namespace,
     /// of the parts joined by line feeds.
-    static func derive(from parts: String...) -> String {
+    package static func derive(from parts: String...) -> String {
         let name = WireText.withBytes(of: parts.joined(separator: "\n"), Array.init)
         let words = SHA1.words(of: [UInt8](repeating: 0, count: 16) + name).map(UInt64.init)
         return text(words[0] << 32 | words[1], words[2] << 32 | words[3], version: 5)

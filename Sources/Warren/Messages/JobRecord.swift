@@ -18,21 +18,11 @@ package struct JobRecord: Equatable, Sendable {
     /// The most jobs that its next run may share a process with, itself included, since it may have killed one.
     var shareLimit: UInt16?
     /// When the message became, or becomes, ready. ``OutgoingMessage`` writes it.
-    private(set) var readyAt: Date?
-    var expiresAt: Date?
+    package private(set) var readyAt: Date?
+    package var expiresAt: Date?
     /// Whether it is a dead letter that was replayed with no store at hand. No copy keeps this.
-    private(set) var isReplay = false
+    package private(set) var isReplay = false
     package var ticket: Ticket?
-
-    /// The mark of a tracked job's message. Its row takes only the message of its present generation.
-    package struct Ticket: Equatable, Sendable {
-        let store: Int
-        let generation: Int
-        /// `nil` in a message that a store of schema 1 sent.
-        var uid: Int?
-        /// For its row, should that have to be made again from the message.
-        var uniqueKey: String?
-    }
 
     package static let headerPrefix = "warren-"
     static let readyAtHeader = "warren-ready-at"
@@ -42,9 +32,9 @@ package struct JobRecord: Equatable, Sendable {
     static let errorHeader = "warren-error"
     static let delayHeaderPrefix = "warren-delay-"
     static let mostAttempts = 1_000_000
-    static let longestError = 2000
+    package static let longestError = 2000
 
-    init() {}
+    package init() {}
 
     package init(_ headers: FieldTable) {
         guard !headers.entries.isEmpty else { return }
@@ -62,11 +52,7 @@ package struct JobRecord: Equatable, Sendable {
         error = headers[Self.errorHeader]?.string
         failedAt = headers["warren-failed-at"]?.int.map(Date.init(millisecondsSince1970:))
         worker = headers["warren-worker"]?.string
-        if let store = headers["warren-store"]?.int {
-            ticket = Ticket(store: store, generation: number("warren-generation", upTo: 1 << 48) ?? 0)
-            ticket?.uid = headers["warren-uid"]?.int
-            ticket?.uniqueKey = headers["warren-holds"]?.string
-        }
+        ticket = Ticket(headers)
         if let filedAt = headers["warren-suspect-at"]?.int {
             suspicion = Suspicion(
                 filedAt: Date(millisecondsSince1970: filedAt),
@@ -77,7 +63,7 @@ package struct JobRecord: Equatable, Sendable {
         }
     }
 
-    var headers: [FieldTable.Entry] {
+    package var headers: [FieldTable.Entry] {
         let values: KeyValuePairs<String, FieldValue?> = [
             "warren-attempts": attempts > 0 ? .int(attempts) : nil,
             "warren-passes": passes > 0 ? .int(Int(passes)) : nil,
@@ -85,15 +71,12 @@ package struct JobRecord: Equatable, Sendable {
             Self.errorHeader: error.map { .string($0.shortened(to: Self.longestError)) },
             "warren-failed-at": failedAt.map { .int($0.millisecondsSince1970) },
             "warren-worker": worker.map { .string($0.shortened(to: 200)) },
-            "warren-store": ticket.map { .int($0.store) },
-            "warren-generation": ticket.map { .int($0.generation) },
-            "warren-uid": ticket?.uid.map(FieldValue.int),
-            "warren-holds": ticket?.uniqueKey.map(FieldValue.string),
             "warren-suspect-at": suspicion.map { .int($0.filedAt.millisecondsSince1970) },
             "warren-suspect-crashes": suspicion.map { .int($0.crashes) },
             "warren-suspect-trial-ms": suspicion.map { .int($0.isolationPeriod.milliseconds) },
             "warren-suspect-alone": suspicion?.runsAlone == true ? .bool(true) : nil,
         ]
         return values.compactMap { name, value in value.map { FieldTable.Entry(name, $0) } }
+            + (ticket?.headers ?? [])
     }
 }

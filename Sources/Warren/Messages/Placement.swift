@@ -3,9 +3,10 @@ import WarrenSupport
 
 /// Makes a job the only one of its queue with some key. A string stands for ``key(_:for:)`` with no period.
 public struct Uniqueness: Hashable, Sendable, ExpressibleByStringInterpolation {
-    let key: String
+    package let key: String
     package var period: Duration?
     package var debounce: Duration?
+    package var longestDebounce: Duration?
 
     /// While a job with this key is unfinished, or was published within `period`, another adds nothing.
     public static func key(_ key: String, for period: Duration? = nil) -> Uniqueness {
@@ -15,9 +16,10 @@ public struct Uniqueness: Hashable, Sendable, ExpressibleByStringInterpolation {
     }
 
     /// The job runs once its key has been quiet for this long. Until it starts, each publish replaces its body.
-    public static func key(_ key: String, debounce: Duration) -> Uniqueness {
+    /// With `atMost`, it runs that long after its first publish even if the key is never quiet.
+    public static func key(_ key: String, debounce: Duration, atMost: Duration? = nil) -> Uniqueness {
         var uniqueness = Uniqueness(stringLiteral: key)
-        uniqueness.debounce = debounce
+        (uniqueness.debounce, uniqueness.longestDebounce) = (debounce, atMost)
         return uniqueness
     }
 
@@ -41,7 +43,7 @@ public struct Prerequisite: Hashable, Sendable {
         Prerequisite(ids: ids)
     }
 
-    /// Every member of a group, however it ends. From then on, only its members' follow-ups can join the group.
+    /// Every member of a group that exists, however it ends. From then on, only its members' follow-ups can join the group.
     public static func group(_ id: String) -> Prerequisite {
         Prerequisite(group: id)
     }
@@ -57,7 +59,7 @@ package struct Placement: Equatable, Sendable {
     static let mostDependencies = 1000
     static let headerNames: Set = [
         "warren-key", "warren-group", "warren-unique", "warren-unique-ms", "warren-debounce-ms",
-        "warren-after",
+        "warren-debounce-max-ms", "warren-after",
         "warren-after-group",
     ]
 
@@ -71,19 +73,26 @@ package struct Placement: Equatable, Sendable {
         func text(_ name: String) -> String? {
             headers[name].flatMap { $0.string ?? $0.int.map(String.init) }
         }
-        func duration(_ name: String) -> Duration? { headers[name]?.int.map(Duration.milliseconds) }
+        func duration(_ name: String) -> Duration? {
+            headers[name]?.int.map { Duration.milliseconds($0).bounded }
+        }
         (key, group, after.group) = (text("warren-key"), text("warren-group"), text("warren-after-group"))
         unique = text("warren-unique").map { .key($0, for: duration("warren-unique-ms")) }
         unique?.debounce = duration("warren-debounce-ms")
+        unique?.longestDebounce = duration("warren-debounce-max-ms")
         if let ids = headers["warren-after"].map(HeaderValue.init(field:)) {
             after.ids = (ids.array ?? [ids]).map { $0.string ?? "" }
         }
     }
 
+    package static func refusal(byUntracked queue: String) -> String {
+        "a key, a unique key, a group or a job to wait for needs a store that tracks the queue '\(queue)'"
+    }
+
     package var isEmpty: Bool { self == Placement() }
 
     /// What still holds once the store has the job.
-    var lasting: Placement { Placement(key: key, group: group) }
+    package var lasting: Placement { Placement(key: key, group: group) }
 
     var headers: [FieldTable.Entry] {
         let values: KeyValuePairs<String, FieldValue?> = [
@@ -91,13 +100,14 @@ package struct Placement: Equatable, Sendable {
             "warren-unique": unique.map { .string($0.key) },
             "warren-unique-ms": unique?.period.map { .int($0.milliseconds) },
             "warren-debounce-ms": unique?.debounce.map { .int($0.milliseconds) },
+            "warren-debounce-max-ms": unique?.longestDebounce.map { .int($0.milliseconds) },
             "warren-after": after.ids.isEmpty ? nil : .array(after.ids.map(FieldValue.string)),
             "warren-after-group": after.group.map(FieldValue.string),
         ]
         return values.compactMap { name, value in value.map { FieldTable.Entry(name, $0) } }
     }
 
-    var flaw: String? {
+    package var flaw: String? {
         let names = [key, unique?.key, group, after.group].compactMap { $0 } + after.ids
         if names.contains(where: { !(1...255).contains($0.utf8.count) }) {
             return "its keys, its groups and the ids that it waits for must have 1 to 255 bytes each"

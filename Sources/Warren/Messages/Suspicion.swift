@@ -13,7 +13,7 @@ import WarrenSupport
 ///
 /// A lost connection looks like a crash to other workers, until the one that lost it is back and undoes their count.
 /// So only a worker that has just started, as there is after a crash, convicts before the period is over.
-struct Suspicion: Equatable {
+package struct Suspicion: Equatable {
     enum Verdict: Equatable {
         case run
         case fileAgain(Suspicion)

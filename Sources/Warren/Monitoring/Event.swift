@@ -88,7 +88,7 @@ public struct Event: Sendable {
     var isNameKnown = false
 
     @inline(__always)
-    init(_ kind: Kind, queue: String? = nil, reason: String? = nil) {
+    package init(_ kind: Kind, queue: String? = nil, reason: String? = nil) {
         self.kind = kind
         self.queue = queue
         self.reason = reason

@@ -1,7 +1,7 @@
 import WarrenSupport
 
 /// Where a worker's or publisher's events go: into its totals, and to whoever listens.
-final class Monitor: Sendable {
+package final class Monitor: Sendable {
     private struct State {
         var totals = Totals()
         var listeners: [Int: AsyncStream<Event>.Continuation] = [:]
@@ -18,7 +18,7 @@ final class Monitor: Sendable {
     ///
     /// Waking a listener takes its task's lock. Cancellation holds that lock while it calls handlers, which
     /// can take any of ours, so no lock may be held here.
-    func emit(_ event: Event, forListeners addDetail: (Event) -> Event = { $0 }) {
+    package func emit(_ event: Event, forListeners addDetail: (Event) -> Event = { $0 }) {
         HeldLocks.assertNone()
         let listeners = state.withLock { state in
             state.totals.record(event)

@@ -8,12 +8,16 @@ extension Publisher {
     /// `timedOut`. The timeout counts from when the job is ready. Neither it nor cancelling the task stops the job.
     public func call<Payload: JobWithReply>(
         _ job: Payload, in queue: String, id: String? = nil, when: StartTime = .now,
-        priority: JobPriority = .normal, expiresAt: Date? = nil, timeout: Duration = .seconds(30)
+        priority: JobPriority = .normal, expiresAt: Date? = nil, key: String? = nil,
+        unique: Uniqueness? = nil, group: String? = nil, after: Prerequisite? = nil,
+        timeout: Duration = .seconds(30)
     )
         async throws(WarrenError) -> Payload.Reply
     {
-        let message = try encode(job, id: id, priority: priority, expiresAt: expiresAt)
-        let reply = try await call(message, in: queue, when: when, timeout: timeout)
+        let options = JobOptions(
+            id: id, when: when, priority: priority, expiresAt: expiresAt, key: key, unique: unique,
+            group: group, after: after)
+        let reply = try await call(encode(job), in: queue, options, timeout: timeout)
         guard !reply.body.isEmpty else {
             throw .ofStoredJob(.invalidReply, "the job succeeded, but its handler returned no value")
         }
@@ -31,17 +35,24 @@ extension Publisher {
     )
         async throws(WarrenError) -> Message
     {
+        try await call(message, in: queue, JobOptions(when: when), timeout: timeout)
+    }
+
+    package func call(_ message: Message, in queue: String, _ options: JobOptions, timeout: Duration)
+        async throws(WarrenError) -> Message
+    {
         let runtime = settings.broker.runtime
         let timeout = timeout.bounded
         // A delay that is too long is refused with the publish.
-        let patience = max((try? when.delay(from: runtime.date)) ?? .zero, .zero) + timeout
-        if let tracker = try await tracker(of: queue) {
+        let patience = max((try? options.when.delay(from: runtime.date)) ?? .zero, .zero) + timeout
+        if try await intake(for: queue) != nil, let reader = store?.reader {
             let id = try await send(
-                message, to: queue, when: when, timeout: min(settings.confirmTimeout, patience)
+                message, to: queue, options, timeout: min(settings.confirmTimeout, patience)
             ).id
-            return try await result(of: id, in: queue, from: tracker.lookup, timeout: patience)
+            return try await result(of: id, in: queue, from: reader, timeout: patience)
         }
         var message = message
+        message.id = options.id ?? message.id
         // When Celery retries a task, it makes the task's id its correlation id.
         if settings.format == .celery { message.id = message.id ?? JobID.make() }
         let correlationID = (settings.format == .celery ? message.id : nil) ?? JobID.make()
@@ -58,7 +69,7 @@ extension Publisher {
 
         (message.replyTo, message.correlationID) = (replies.name, correlationID)
         _ = try await send(
-            message, to: queue, when: when, by: caller,
+            message, to: queue, options, by: caller,
             timeout: min(settings.confirmTimeout, patience))
         let cancellation = WarrenError(
             .cancelled, "the call was cancelled; the job is stored, and may still run")
@@ -75,11 +86,11 @@ extension Publisher {
     }
 
     /// A tracked job's caller reads its result from the store, and so misses none while it reconnects.
-    private func result(of id: String, in queue: String, from lookup: JobLookup, timeout: Duration)
+    private func result(of id: String, in queue: String, from reader: any StoreReader, timeout: Duration)
         async throws(WarrenError) -> Message
     {
         let job: TrackedJob
-        do { job = try await lookup.wait(for: id, in: queue, timeout: timeout) } catch {
+        do { job = try await reader.wait(for: id, in: queue, timeout: timeout) } catch {
             if error.code == .timedOut { monitor.emit(Event(.callTimedOut, queue: queue)) }
             throw .ofStoredJob(error.code, error.reason)
         }

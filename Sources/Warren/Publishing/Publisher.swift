@@ -12,7 +12,7 @@ public final class Publisher: Sendable {
     /// Calls have a connection of their own, so that a publisher which makes none needs no queue for replies.
     let caller: ConfirmingPublisher
     private let sender: ConfirmingPublisher
-    let tracking: TrackingPublisher?
+    let store: StoreClient?
 
     /// Creates a publisher. It does not connect yet.
     public init(_ settings: PublisherSettings) {
@@ -22,9 +22,10 @@ public final class Publisher: Sendable {
         caller = ConfirmingPublisher(
             broker: settings.broker, name: name + " (calls)", log: settings.log, monitor: monitor,
             replies: replies)
-        tracking = settings.store.map { [sender, monitor] in
-            TrackingPublisher(store: $0, publisher: sender, settings: settings, monitor: monitor)
-        }
+        store = settings.store?.engine.makeClient(
+            BrokerLink(
+                broker: settings.broker, publisher: sender, declares: settings.declares, log: settings.log,
+                monitor: monitor))
     }
 
     deinit {
@@ -36,33 +37,33 @@ public final class Publisher: Sendable {
     @discardableResult
     public func publish(
         _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
-        priority: JobPriority = .normal,
-        expiresAt: Date? = nil
+        priority: JobPriority = .normal, expiresAt: Date? = nil
     ) async throws(WarrenError) -> String {
-        try await publish(
-            encode(job, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when)
+        try await send(
+            encode(job), to: queue, JobOptions(id: id, when: when, priority: priority, expiresAt: expiresAt)
+        ).id
     }
 
     /// Publishes a message, and returns its id.
     @discardableResult
-    public func publish(
-        _ message: Message, to queue: String, when: StartTime = .now
-    ) async throws(WarrenError) -> String {
-        try await send(message, to: queue, when: when, timeout: settings.confirmTimeout).id
+    public func publish(_ message: Message, to queue: String, when: StartTime = .now)
+        async throws(WarrenError) -> String
+    {
+        try await send(message, to: queue, JobOptions(when: when)).id
     }
 
     /// Publishes a job with a key, a unique key, a group or other jobs to wait for. Each of these needs a store.
     @discardableResult
     public func publish(
         _ job: some Job, to queue: String, id: String? = nil, when: StartTime = .now,
-        priority: JobPriority = .normal,
-        expiresAt: Date? = nil, key: String? = nil, unique: Uniqueness? = nil, group: String? = nil,
-        after: Prerequisite? = nil
+        priority: JobPriority = .normal, expiresAt: Date? = nil, key: String? = nil,
+        unique: Uniqueness? = nil,
+        group: String? = nil, after: Prerequisite? = nil
     ) async throws(WarrenError) -> PublishReceipt {
-        try await publish(
-            encode(job, id: id, priority: priority, expiresAt: expiresAt), to: queue, when: when, key: key,
-            unique: unique,
+        let options = JobOptions(
+            id: id, when: when, priority: priority, expiresAt: expiresAt, key: key, unique: unique,
             group: group, after: after)
+        return try await send(encode(job), to: queue, options)
     }
 
     /// Publishes a message with a key, a unique key, a group or other jobs to wait for. Each of these needs a store.
@@ -73,41 +74,28 @@ public final class Publisher: Sendable {
         group: String? = nil, after: Prerequisite? = nil
     ) async throws(WarrenError) -> PublishReceipt {
         try await send(
-            message.placed(Placement(key: key, unique: unique, group: group, after: after)), to: queue,
-            when: when,
-            timeout: settings.confirmTimeout)
+            message, to: queue, JobOptions(when: when, key: key, unique: unique, group: group, after: after))
     }
 
-    /// Publishes jobs in order, as the batch without a key and a group does. Either needs a store.
+    /// Publishes jobs in order, reading ahead only a little, on the caller's actor. It stops at the first
+    /// failure, which says how far it got. A key and a group need a store, and even an empty batch makes its group.
     public func publish(
         contentsOf jobs: some Sequence<some Job>, to queue: String, when: StartTime = .now,
         key: String? = nil,
         group: String? = nil, isolation: isolated (any Actor)? = #isolation
     ) async throws(WarrenError) {
-        try await publish(jobs, to: queue, when: when) { job throws(WarrenError) in
-            try Message(job, id: nil, coder: settings.coder, encoder: settings.format.encoder).placed(
-                Placement(key: key, group: group))
-        }
-    }
-
-    /// Publishes jobs in order, reading ahead only a little, on the caller's actor. It stops at the first
-    /// failure, which says how far it got.
-    public func publish(
-        contentsOf jobs: some Sequence<some Job>, to queue: String, when: StartTime = .now,
-        isolation: isolated (any Actor)? = #isolation
-    ) async throws(WarrenError) {
-        try await publish(jobs, to: queue, when: when) { job throws(WarrenError) in
+        try await publish(jobs, to: queue, JobOptions(when: when, key: key, group: group)) {
+            job throws(WarrenError) in
             try Message(job, id: nil, coder: settings.coder, encoder: settings.format.encoder)
         }
     }
 
-    /// Publishes messages in order, reading ahead only a little, on the caller's actor. It stops at the first
-    /// failure, which says how far it got.
+    /// Publishes messages in order, as the batch of jobs does.
     public func publish(
         contentsOf messages: some Sequence<Message>, to queue: String, when: StartTime = .now,
         isolation: isolated (any Actor)? = #isolation
     ) async throws(WarrenError) {
-        try await publish(messages, to: queue, when: when) { $0 }
+        try await publish(messages, to: queue, JobOptions(when: when)) { $0 }
     }
 
     /// The publisher's metrics as they stand.
@@ -123,21 +111,21 @@ public final class Publisher: Sendable {
 
     /// Waits for the publishes under way, then disconnects. Calls that still wait throw, as do later publishes.
     public func close() async {
-        await tracking?.drain(timeout: settings.confirmTimeout)
+        await store?.intake.drain(timeout: settings.confirmTimeout)
         // What the store has, a relay sends if this cannot.
-        for sender in tracking?.isSending == true ? [caller] : [sender, caller] { await sender.drain() }
+        for sender in store?.intake.isSending == true ? [caller] : [sender, caller] { await sender.drain() }
         await closeNow()
     }
 
     func closeNow() async {
-        tracking?.close()
+        store?.intake.close()
         for sender in [sender, caller] { await sender.close(timeout: .seconds(1)) }
         monitor.end()
     }
 
     /// For new jobs of one queue.
     package func makeStream(to queue: String) async throws(WarrenError) -> PublishStream {
-        PublishStream(publisher: try await tracker(of: queue) ?? sender, timeout: settings.confirmTimeout)
+        PublishStream(publisher: try await intake(for: queue) ?? sender, timeout: settings.confirmTimeout)
     }
 
     /// For copies, which pass any store by.
@@ -145,10 +133,23 @@ public final class Publisher: Sendable {
         PublishStream(publisher: sender, timeout: settings.confirmTimeout)
     }
 
-    func tracker(of queue: String) async throws(WarrenError) -> TrackingPublisher? {
+    /// A batch with no jobs has no member to make its group.
+    package func makeGroup(_ id: String, in queue: String) async throws(WarrenError) {
+        if let flaw = Placement(group: id).flaw {
+            throw WarrenError(.invalidMessage, "cannot publish the job: \(flaw)")
+        }
+        guard let intake = try await intake(for: queue) else {
+            throw WarrenError(.invalidSetting, Placement.refusal(byUntracked: queue))
+        }
+        try await intake.makeGroup(id)
+    }
+
+    /// The store's, if that tracks the queue.
+    func intake(for queue: String) async throws(WarrenError) -> (any StoreIntake)? {
+        guard let intake = store?.intake else { return nil }
         do {
-            return try await tracking?.tracks(queue, timeout: settings.confirmTimeout) == true
-                ? tracking : nil
+            try QueueLayout.validate(queue)
+            return try await intake.tracks(queue, timeout: settings.confirmTimeout) ? intake : nil
         } catch {
             throw error.endingPublish()
         }
@@ -164,55 +165,49 @@ public final class Publisher: Sendable {
         return outgoing
     }
 
-    func encode(_ job: some Job, id: String?, priority: JobPriority, expiresAt: Date?)
-        throws(WarrenError)
-        -> Message
-    {
+    func encode(_ job: some Job) throws(WarrenError) -> Message {
         do {
-            return try Message(
-                job, id: id, priority: priority, expiresAt: expiresAt, coder: settings.coder,
-                encoder: settings.format.encoder)
+            return try Message(job, id: nil, coder: settings.coder, encoder: settings.format.encoder)
         } catch {
             throw error.endingPublish()
         }
     }
 
     /// Sends one message through the middleware. `direct` takes it if its queue is not tracked.
-    func send(
-        _ message: Message, to queue: String, when: StartTime, by direct: ConfirmingPublisher? = nil,
-        timeout: Duration
-    )
-        async throws(WarrenError) -> PublishReceipt
-    {
+    package func send(
+        _ message: Message, to queue: String, _ options: JobOptions, by direct: ConfirmingPublisher? = nil,
+        timeout: Duration? = nil
+    ) async throws(WarrenError) -> PublishReceipt {
         var original: String?
-        let id = try await settings.middleware.run(named(message), to: queue) { message throws(WarrenError) in
-            let outgoing = try prepare(message, to: queue, when: when)
-            let target: any PublishTarget = try await tracker(of: queue) ?? direct ?? sender
-            original = try await target.send(outgoing, timeout: timeout)
+        let message = named(try options.applied(to: message, at: settings.broker.runtime.date))
+        let id = try await settings.middleware.run(message, to: queue) { message throws(WarrenError) in
+            let outgoing = try prepare(message, to: queue, when: options.when)
+            let target: any PublishTarget = try await intake(for: queue) ?? direct ?? sender
+            original = try await target.send(outgoing, timeout: timeout ?? settings.confirmTimeout)
         }
         return PublishReceipt(id: original ?? id, isDuplicate: original != nil)
     }
 
     /// Gives a message that has no id the kind that suits a store.
     private func named(_ message: Message) -> Message {
-        guard tracking != nil, message.id == nil else { return message }
+        guard store != nil, message.id == nil else { return message }
         var message = message
         message.id = JobID.make(at: settings.broker.runtime.date)
         return message
     }
 
     private func publish<Item>(
-        _ items: some Sequence<Item>, to queue: String, when: StartTime,
+        _ items: some Sequence<Item>, to queue: String, _ options: JobOptions,
         isolation: isolated (any Actor)? = #isolation,
         message: (Item) throws(WarrenError) -> Message
     ) async throws(WarrenError) {
-        let stream = try await makeStream(to: queue)
+        let (stream, when) = (try await makeStream(to: queue), options.when)
         await withDiscardingTaskGroup { tasks in
             // Naming it keeps the closure on the caller's actor, to which a lazy sequence's closure can belong.
             _ = isolation
             do throws(WarrenError) {
                 for item in items {
-                    let message = try message(item)
+                    let message = try options.applied(to: message(item), at: settings.broker.runtime.date)
                     if settings.middleware.isEmpty {
                         _ = await stream.add(try prepare(message, to: queue, when: when))
                     } else {
@@ -225,6 +220,9 @@ public final class Publisher: Sendable {
             }
         }
         try await stream.finish()
+        if let group = options.placement.group, stream.confirmedCount == 0 {
+            try await makeGroup(group, in: queue)
+        }
     }
 
     /// Middleware waits for its confirmation, so each message needs a task. This returns once the message

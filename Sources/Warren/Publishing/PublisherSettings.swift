@@ -11,31 +11,29 @@ public struct PublisherSettings: Sendable {
     /// How long a publish may take, connecting included, before it throws.
     public var confirmTimeout = Duration.seconds(30)
     /// The kind of queue to declare when one is missing.
-    public var queueKind = QueueKind.quorum { didSet { given.kind = queueKind } }
+    public var queueKind = QueueKind.quorum
     /// Whether to declare what is missing. Without it, a publish to a missing queue throws.
     public var declares = true
     /// How jobs that have no coder of their own are encoded. With `nil`, as JSON.
     public var coder: (any JobCoder)?
     /// How jobs are laid out in messages. Choosing Celery's also sets `queueKind` to classic, as Celery's queues are.
     public var format = JobFormat.warren {
-        didSet {
-            given.format = format
-            if format == .celery { queueKind = .classic }
-        }
+        didSet { if format == .celery { queueKind = .classic } }
     }
 
     /// Whether an id that the store knows is always the same job, as it is for a scheduler.
     var repeatsJobs = false
-    package private(set) var given = RecordedSettings()
 
     /// Creates the default settings for a broker.
     public init(broker: Broker) {
         self.broker = broker
     }
 
-    /// Reads the `WARREN_*` variables that `warren publish --help` lists.
+    /// Reads the `WARREN_*` variables that `warren publish --help` lists. For `WARREN_STORE`, import `WarrenStore`.
+    @_disfavoredOverload
     public static func fromEnvironment() throws(WarrenError) -> PublisherSettings {
-        try PublisherSettings(from: SettingSource())
+        try Store.refuseVariable(in: SettingSource())
+        return try PublisherSettings(from: SettingSource())
     }
 
     package init(from source: SettingSource) throws(WarrenError) {
@@ -53,7 +51,7 @@ public struct PublisherSettings: Sendable {
         if let value = source["no-declare"] { declares = try !value.boolean() }
     }
 
-    func layout(of queue: String) -> QueueLayout {
+    package func layout(of queue: String) -> QueueLayout {
         QueueLayout(name: queue, kind: queueKind, declares: declares, format: format)
     }
 }

@@ -3,7 +3,7 @@ import WarrenSupport
 
 /// Settings as text: a flag such as `--grace` if there is one, or else the variable `WARREN_GRACE`.
 package struct SettingSource {
-    package struct Value {
+    package struct Value: Sendable {
         package let text: String
         /// The flag or variable, for messages.
         package let origin: String
@@ -104,6 +104,14 @@ extension SettingSource.Value {
             .map(String.init)
         guard parts.count == 2, !parts[0].isEmpty else { throw invalid(expected: "NAME=VALUE") }
         return (parts[0], parts[1])
+    }
+
+    package func time() throws(WarrenError) -> Date {
+        guard let date = Date(rfc3339: text) else {
+            throw invalid(
+                expected: "a time with its offset, such as 2030-01-31T09:00:00+01:00 or 2030-01-31T08:00:00Z")
+        }
+        return date
     }
 
     /// A time, or how long ago it was.

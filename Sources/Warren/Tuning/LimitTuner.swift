@@ -52,7 +52,7 @@ struct LimitTuner {
             ($0.runningJobs, $0.room == $0.limit && $0.prefetch == $0.limit)
         }
         let (now, totals) = (
-            runtime.uptime, consumer.queue.monitor.totals { $0[queue: consumer.queue.layout.name] }
+            runtime.uptime, consumer.queue.monitor.totals { $0[queue: consumer.queue.name] }
         )
         return LimitController.Reading(
             totals: LoadMeter.Totals(
@@ -66,6 +66,6 @@ struct LimitTuner {
 
     /// If the broker does not say, slots that are all taken stand for a backlog.
     private func hasBacklog() async -> Bool {
-        await probe.hasBacklog(consumer.queue.layout.name) ?? consumer.read { $0.running >= $0.limit }
+        await probe.hasBacklog(consumer.queue.name) ?? consumer.read { $0.running >= $0.limit }
     }
 }

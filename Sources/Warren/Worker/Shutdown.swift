@@ -6,7 +6,7 @@ struct Shutdown {
     let consumers: [QueueConsumer]
     let connection: WorkerConnection
     let publisher: ConfirmingPublisher
-    let duties: StoreDuties?
+    let services: (any StoreServices)?
     let settings: WorkerSettings
 
     /// The 5 s are shared between cancelled jobs and the goodbye to the broker.
@@ -41,7 +41,7 @@ struct Shutdown {
         // Closing the connection at the deadline fails whatever request is still waiting on it.
         let flushing = runtime.spawn {
             await flush()
-            await duties?.finish()
+            await services?.finish()
         }
         let watchdog = runtime.spawn {
             guard await runtime.sleep(for: deadline - runtime.uptime) else { return }

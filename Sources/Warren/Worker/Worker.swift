@@ -14,14 +14,15 @@ public final class Worker: Sendable, LongRunning {
         var hasRun = false
         var phase = Phase.new
         var failure: WarrenError?
-        var duties: StoreDuties?
+
     }
 
     package let settings: WorkerSettings
     private let state: Awaitable<State>
     private let monitor = Monitor()
     private let publisher: ConfirmingPublisher
-    private let tracker: JobTracker?
+    private let services: (any StoreServices)?
+    private let jobs: Jobs?
     private let budget: ByteBudget
     private let hasNewSuspects: Awaitable<Bool>
 
@@ -34,7 +35,15 @@ public final class Worker: Sendable, LongRunning {
         publisher = ConfirmingPublisher(
             broker: settings.broker, name: "warren worker \(settings.id) (publishing)", log: settings.log,
             monitor: monitor)
-        tracker = JobTracker(settings, publisher: publisher)
+        let declares = settings.queueDefaults.declares
+        services = settings.store?.engine.makeServices(
+            BrokerLink(
+                broker: settings.broker, publisher: publisher, declares: declares, log: settings.log,
+                monitor: monitor),
+            worker: settings.id, giveUpAfter: settings.giveUpAfter)
+        var own = PublisherSettings(broker: settings.broker)
+        (own.store, own.log, own.declares) = (settings.store, settings.log, declares)
+        jobs = settings.store == nil ? nil : try? Jobs(own)
         budget = ByteBudget(limit: settings.maxHeldBytes)
         hasNewSuspects = Awaitable(false, runtime: settings.broker.runtime)
     }
@@ -44,17 +53,21 @@ public final class Worker: Sendable, LongRunning {
     /// The first call for a name creates it, and lets `configure` change its settings.
     public func queue(_ name: String, configure: (inout QueueSettings) -> Void = { _ in }) -> JobQueue {
         func existing(in state: State) -> JobQueue? {
-            state.queues.first { $0.consumer.queue.layout.name == name }
+            state.queues.first { $0.consumer.queue.name == name }
         }
         if let queue = state.read({ existing(in: $0) }) { return queue }
 
         var queueSettings = settings.queueDefaults
         configure(&queueSettings)
+        let broker = BrokerBackend(publisher: publisher)
+        let store = services?.makeBackend(for: name, given: queueSettings.given, untracked: broker) {
+            [jobs] in
+            if let jobs { try await DeadLetters(of: name, jobs.settings).handToStore() }
+        }
         let context = QueueContext(
-            name: name, settings: queueSettings, worker: settings, monitor: monitor, tracker: tracker)
-        let new = JobQueue(
-            QueueConsumer(
-                queue: context, publisher: publisher, hasNewSuspects: hasNewSuspects, budget: budget))
+            name: name, settings: queueSettings, worker: settings, monitor: monitor, backend: store ?? broker,
+            jobs: jobs)
+        let new = JobQueue(QueueConsumer(queue: context, hasNewSuspects: hasNewSuspects, budget: budget))
         let (queue, isLate) = state.update { state in
             if let queue = existing(in: state) { return (queue, false) }
             if !state.hasRun { state.queues.append(new) }
@@ -123,7 +136,7 @@ public final class Worker: Sendable, LongRunning {
 
     /// Has the worker look at its store, and returns how long it is until it has more to do there.
     package func catchUpWithStore() async throws(WarrenError) -> Duration? {
-        try await state.read { $0.duties }?.catchUp()
+        try await services?.catchUp()
     }
 
     /// Tells the worker of an exchange, which may be the marker of a lasting pause.
@@ -181,11 +194,9 @@ public final class Worker: Sendable, LongRunning {
             self.advance(
                 to: .stopping, failure: reason.map { WarrenError(.refused, "a job cannot run here: \($0)") })
         }
-        let duties = tracker.map { StoreDuties(tracker: $0, consumers: consumers, settings: settings) }
-        state.update { $0.duties = duties }
-        duties?.start { self.advance(to: .stopping, failure: $0) }
+        services?.start(serving: consumers) { self.advance(to: .stopping, failure: $0) }
         let connecting = runtime.spawn {
-            await duties?.waitForStore()
+            await self.services?.waitForStore()
             do throws(WarrenError) { try await connection.run() } catch {
                 self.advance(to: .stopping, failure: error)
             }
@@ -196,7 +207,7 @@ public final class Worker: Sendable, LongRunning {
         connecting.cancel()
 
         let shutdown = Shutdown(
-            consumers: consumers, connection: connection, publisher: publisher, duties: duties,
+            consumers: consumers, connection: connection, publisher: publisher, services: services,
             settings: settings)
         await race({ await shutdown.letJobsFinish() }, { await self.state.wait { $0.phase == .stoppingNow } })
         let abandonment = await shutdown.end(after: connecting) { timeLeft in
@@ -223,7 +234,7 @@ extension QueueConsumer {
     }
 
     fileprivate func validate() throws(WarrenError) {
-        let name = queue.layout.name
+        let name = queue.name
         try QueueLayout.validate(name)
         if executor.handlers.withLock({ $0.isEmpty }) {
             throw WarrenError(.invalidSetting, "the queue '\(name)' has no handler; add one first")

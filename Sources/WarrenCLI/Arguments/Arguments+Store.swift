@@ -9,6 +9,10 @@ extension Arguments {
         }
     }
 
+    var session: Session {
+        get throws(WarrenError) { Session(try publisherSettings) }
+    }
+
     var publisherSettings: PublisherSettings {
         get throws(WarrenError) {
             var publisher = try PublisherSettings(from: settings)

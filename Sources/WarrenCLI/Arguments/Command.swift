@@ -64,6 +64,14 @@ struct Flag: Sendable {
     static let format = setting(
         "format", "FORMAT", "warren, or celery for Celery's tasks and queues. Default: warren.")
     static let noDeclare = setting("no-declare", nil, "Declare no queue for jobs; it must exist.")
+    static let retention = setting(
+        "retention", "DURATION", "How long the store keeps finished jobs. Default: as recorded, or 7d.")
+    static let noTrack = setting(
+        "no-track", nil, "Have the store leave the queue's jobs untracked, from now on.")
+    static let track = Flag(
+        "track", nil,
+        "Track the queue again, after --no-track. In Celery's format, a worker also needs it to resend lost tasks."
+    )
     static let confirmTimeout = setting(
         "confirm-timeout", "DURATION", "How long to wait for the broker to confirm a job. Default: 30s.")
 }
@@ -87,24 +95,12 @@ struct Arguments: Sendable, Equatable {
         values[flag] != nil
     }
 
-    /// The values of a flag that is given as NAME=VALUE.
-    func pairs(_ flag: String) throws(WarrenError) -> [String: String] {
-        var pairs: [String: String] = [:]
-        for text in values[flag] ?? [] {
-            let (name, value) = try SettingSource.Value(text: text, origin: "--\(flag)").pair()
-            guard pairs.updateValue(value, forKey: name) == nil else {
-                throw WarrenError(.invalidSetting, "the \(flag) '\(name)' is given twice")
-            }
+    /// The flags, and the operands under these names. The last name takes all that are left.
+    func fields(operands names: String...) -> Fields {
+        var fields = Fields(values) { names.contains($0) && $0 == "limit" ? "N" : "--" + $0 }
+        for (index, operand) in operands.enumerated() {
+            if let name = names.dropFirst(index).first ?? names.last { fields.add(operand, as: name) }
         }
-        return pairs
-    }
-
-    func allow(_ flags: String..., onlyWith needed: String) throws(Failure) {
-        if let flag = flags.first(where: has), !has(needed) { throw .usage("--\(flag) needs --\(needed)") }
-    }
-
-    func allowOnlyOne(of flags: String...) throws(Failure) {
-        let given = flags.filter(has)
-        if given.count > 1 { throw .usage("--\(given[0]) and --\(given[1]) cannot be used together") }
+        return fields
     }
 }

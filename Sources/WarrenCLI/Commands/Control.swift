@@ -19,13 +19,7 @@ extension Command {
                 "warren resize images 16", "warren resize images 2..200",
                 "warren resize images 16 --worker 4242@host",
             ],
-            run: { arguments in
-                if arguments.operands[1] == "0" {
-                    throw Failure.usage("N must be at least 1; to start no jobs, use 'warren pause'")
-                }
-                let limit = try SettingSource.Value(text: arguments.operands[1], origin: "N").limit()
-                try await steer(arguments, "Resized", limit: limit)
-            }),
+            run: { try await steer(ResizeQueue($0.fields(operands: "queue", "limit")), $0, "Resized") }),
         Command(
             name: "pause", summary: "Have a queue's workers start no more jobs. Running ones go on.",
             operands: ["QUEUE"],
@@ -38,28 +32,21 @@ extension Command {
                 Flag("keep", nil, "Keep the pause in the broker, through restarts and deploys."), oneWorker,
             ],
             examples: ["warren pause images --keep", "warren pause images --worker 4242@host"],
-            run: { arguments in
-                try arguments.allowOnlyOne(of: "keep", "worker")
-                try await steer(arguments, "Paused", isPaused: true)
-            }),
+            run: { try await steer(PauseQueue($0.fields(operands: "queue")), $0, "Paused") }),
         Command(
             name: "resume", summary: "Have a paused queue's workers take jobs again.", operands: ["QUEUE"],
             details:
                 "\(answers)\nWithout --worker it also ends a lasting pause, which needs no worker to be running.",
             flags: [oneWorker],
             examples: ["warren resume images", "warren resume images --worker 4242@host"],
-            run: { try await steer($0, "Resumed", isPaused: false) }),
+            run: { try await steer(ResumeQueue($0.fields(operands: "queue")), $0, "Resumed") }),
     ]
 
-    private static func steer(
-        _ arguments: Arguments, _ verb: String, limit: LimitSetting? = nil, isPaused: Bool? = nil
-    ) async throws {
-        try QueueLayout.validate(arguments.queue)
-        let command = ControlCommand(
-            queue: arguments.queue, worker: arguments["worker"]?.text, limit: limit, isPaused: isPaused,
-            isLasting: arguments.has("keep"))
-        let settings = try arguments.publisherSettings
-        let steering = try await Steering(command, settings)
+    private static func steer(_ request: some SteeringRequest, _ arguments: Arguments, _ verb: String)
+        async throws
+    {
+        let (command, session) = (request.command, try arguments.session)
+        let steering = try await request.perform(in: session)
         let (applied, queue) = (steering.answers.applied, command.queue.printable)
         if !applied.isEmpty {
             let rows = applied.map {
@@ -75,15 +62,15 @@ extension Command {
         let resume = "warren resume \(command.queue.shellQuoted)".printable
         if steering.changedLastingPause {
             Console.print(
-                isPaused == true
+                command.isPaused == true
                     ? "\(queue) stays paused, for new workers too, until: \(resume)"
                     : "Ended the lasting pause of \(queue).")
         } else if !applied.isEmpty {
             Console.print(passing)
         }
         if let failure = steering.failure { throw Failure.failed(failure) }
-        if isPaused == false, command.worker != nil,
-            try await LastingPause(of: command.queue, settings).isSet()
+        if command.isPaused == false, command.worker != nil,
+            try await LastingPause(of: command.queue, session.settings).isSet()
         {
             throw Failure.failed(
                 "\(queue) has a lasting pause, which ends only for all workers, with: \(resume)")

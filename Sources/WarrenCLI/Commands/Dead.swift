@@ -79,26 +79,29 @@ extension Command {
 
 private struct Dead: Sendable {
     private let arguments: Arguments
+    private let session: Session
     private let letters: DeadLetters
-    private let filter: DeadLetterFilter
-    private let limit: Int?
+    private let selection: DeadLetterSelection
+    private var fields: Fields
     private let namesQueues: Bool
 
-    init(_ arguments: Arguments, isOrphans: Bool = false) throws(WarrenError) {
-        self.arguments = arguments
-        let settings = try arguments.publisherSettings
-        namesQueues = arguments.operands.isEmpty && !isOrphans
-        letters =
-            isOrphans
-            ? DeadLetters(orphansOf: settings)
-            : namesQueues ? DeadLetters(ofAllQueues: settings) : DeadLetters(of: arguments.queue, settings)
-        var filter = DeadLetterFilter(
-            name: arguments["job"]?.text, id: arguments["id"]?.text, error: arguments["error"]?.text)
-        (filter.headers, filter.since) = (try arguments.pairs("header"), try arguments["since"]?.pastTime())
-        if isOrphans { filter.queue = arguments.operands.first }
-        self.filter = filter
-        limit =
-            arguments["limit"]?.text == "all" ? .max : try arguments["limit"]?.integer(in: 1...1_000_000_000)
+    private var filter: JobFilter { selection.filter }
+    private var limit: Int? { selection.limit }
+
+    init(_ arguments: Arguments, isOrphans: Bool = false) async throws(WarrenError) {
+        (self.arguments, session, fields) = (
+            arguments, try arguments.session, arguments.fields(operands: "queue")
+        )
+        fields.add(String(isOrphans), as: "orphans")
+        selection = try DeadLetterSelection(fields)
+        (letters, namesQueues) = (
+            try selection.letters(in: session), arguments.operands.isEmpty && !isOrphans
+        )
+        for (queue, mark) in try await letters.unseenStores().sorted(by: { $0.key < $1.key }) {
+            Console.note(
+                "The dead jobs of \(queue) are in the store \(mark.location), and are left out. Give it with --store."
+                    .printable)
+        }
     }
 
     func show(inFull: Bool) async throws {
@@ -131,32 +134,21 @@ private struct Dead: Sendable {
     }
 
     func replay() async throws {
-        let correction = try correction()
-        let count = try await untilInterrupted {
-            guard let (id, body) = correction else {
-                return try await letters.replay(matching: filter, limit: limit ?? .max)
-            }
-            return try await letters.replay(id: id, body: body) ? 1 : 0
+        try fields.allowOnlyOne(of: "body", "body-file")
+        var fields = fields
+        if let path = arguments["body-file"]?.text {
+            fields.add(
+                String(
+                    decoding: try InputFile(path: path).text(atMost: Envelope.maximumBodySize), as: UTF8.self),
+                as: "body")
         }
-        try report("Replayed", count)
-    }
-
-    private func correction() throws -> (id: String, body: Data)? {
-        try arguments.allowOnlyOne(of: "body", "body-file")
-        guard arguments.has("body") || arguments.has("body-file") else { return nil }
-        guard let id = filter.id, filter == DeadLetterFilter(id: id) else {
-            throw Failure.usage("a new body is for one job; name it with --id, and with no other filter")
-        }
-        guard let path = arguments["body-file"]?.text else {
-            return (id, Data((arguments["body"]?.text ?? "").utf8))
-        }
-        return (id, try InputFile(path: path).text(atMost: Envelope.maximumBodySize))
+        try await perform(ReplayDeadLetters(fields), "Replayed")
     }
 
     func purge() async throws {
-        let count = arguments.has("yes") ? limit ?? .max : try await askToPurge()
-        try report(
-            "Purged", try await untilInterrupted { try await letters.purge(matching: filter, limit: count) })
+        var request = try PurgeDeadLetters(fields)
+        if !arguments.has("yes") { request.selection.limit = try await askToPurge() }
+        try await perform(request, "Purged")
     }
 
     /// Returns how many letters the user agreed to, since more can arrive while the question stands.
@@ -168,15 +160,18 @@ private struct Dead: Sendable {
         return count
     }
 
-    private func report(_ verb: String, _ count: Int) throws {
+    private func perform<Request: CatalogRequest>(_ request: Request, _ verb: String) async throws
+    where Request.Output == Int {
+        let count = try await untilInterrupted { try await request.perform(in: session) }
         if count == 0 { try requireNoID() }
-        let text = "\(verb) \(count.counting(letters.noun))\(place("of"))"
-        Console.print(arguments.has("json") ? [verb.lowercased(): count].jsonText : text)
+        Console.print(
+            arguments.has("json")
+                ? request.json(of: count).jsonText : "\(verb) \(count.counting(letters.noun))\(place("of"))")
     }
 
     private func reportNone() throws(Failure) {
         try requireNoID()
-        Console.note("No \(filter == DeadLetterFilter() ? "" : "matching ")\(letters.noun)s\(place("in")).")
+        Console.note("No \(filter == JobFilter() ? "" : "matching ")\(letters.noun)s\(place("in")).")
     }
 
     private func place(_ preposition: String) -> String {

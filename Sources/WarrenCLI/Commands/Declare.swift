@@ -9,19 +9,19 @@ extension Command {
         details: """
             Workers and publishers declare what they need, so this is mostly for those run with --no-declare.
             It creates each queue, its companions, the queues in which delayed jobs wait, and the fleet's exchanges.
+            With a store it claims each queue for that, and records the settings that are given.
             """,
         flags: [
-            .format, .queueKind,
-            .setting("no-track", nil, "Have the store leave these queues' jobs untracked."),
+            .format, .queueKind, .retention, .track, .noTrack,
+            Flag("move-store", nil, "Give the queues to this store, though another has claimed them."),
         ],
         examples: ["warren declare images mail --url amqp://admin@rabbit --password-file admin.txt"],
         run: { arguments in
-            let settings = try arguments.publisherSettings
-            try await settings.broker.declare(
-                arguments.operands, kind: settings.queueKind, format: settings.format, log: settings.log)
-            var given = settings.given
-            given.isTracked = try arguments.settings["no-track"].map { try !$0.boolean() }
-            try await settings.store?.declare(arguments.operands, given)
+            var fields = arguments.fields(operands: "queue")
+            for name in ["format", "queue-kind", "retention", "no-track"] where !arguments.has(name) {
+                fields.add(arguments.settings[name]?.text, as: name)
+            }
+            try await DeclareQueues(fields).perform(in: arguments.session)
             Console.print("Declared \(arguments.operands.joined(separator: ", "))".printable)
         })
 }

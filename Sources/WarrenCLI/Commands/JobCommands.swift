@@ -11,6 +11,8 @@ extension Command {
         Flag("group", "ID", "Only jobs of this group."),
         Flag("since", "WHEN", "Only jobs published since then, such as 2h or 2030-01-31T08:00:00Z."),
         Flag("until", "WHEN", "Only jobs published before then."),
+        Flag("error", "TEXT", "Only jobs whose last error contains this text."),
+        Flag("header", "K=V", "Only jobs with this header. It can be given more than once.", repeats: true),
         .json,
     ]
     private static let whichQueue = Flag("queue", "QUEUE", "The job's queue, if its id is used in several.")
@@ -48,55 +50,40 @@ extension Command {
             details: asksFirst,
             flags: filters + [.yes],
             examples: ["warren jobs cancel 42", "warren jobs cancel --group import-42 --yes"],
-            run: { arguments in
-                try await JobCommand(arguments).change(
-                    ("Cancel", "Cancelled", "cancelled"), in: JobState.unfinished
-                ) { try await $0.cancel(matching: $1) }
-            }),
+            run: { try await JobCommand($0).change(CancelJobs.self, ("Cancel", "Cancelled", "cancelled")) }),
         Command(
             name: "jobs run", summary: "Run delayed or retrying jobs now.", operands: ["[ID]"],
             details: asksFirst,
             flags: filters + [.yes],
             examples: ["warren jobs run 42", "warren jobs run --state retrying --queue mail"],
-            run: { arguments in
-                try await JobCommand(arguments).change(
-                    ("End the wait of", "Ended the wait of", "released"), in: [.waiting, .retrying]
-                ) {
-                    try await $0.runNow(matching: $1)
-                }
+            run: {
+                try await JobCommand($0).change(
+                    RunJobs.self, ("End the wait of", "Ended the wait of", "released"))
             }),
         Command(
             name: "jobs retry", summary: "Replay dead jobs, with their attempts reset.", operands: ["[ID]"],
-            details: asksFirst,
+            details:
+                "It also takes jobs that were cancelled because a job that they waited for failed.\n\(asksFirst)",
             flags: filters + [.yes], examples: ["warren jobs retry --group import-42"],
-            run: { arguments in
-                try await JobCommand(arguments).change(("Retry", "Retried", "retried"), in: [.dead]) {
-                    try await $0.retry(matching: $1)
-                }
-            }),
+            run: { try await JobCommand($0).change(RetryJobs.self, ("Retry", "Retried", "retried")) }),
     ]
 }
 
 private struct JobCommand: Sendable {
     private let arguments: Arguments
-    private let jobs: Jobs
-    private let query: JobQuery
-
-    private var id: String { query.id ?? "" }
+    private let fields: Fields
+    private let session: Session
 
     init(_ arguments: Arguments) throws(WarrenError) {
-        var query = try JobQuery { arguments[$0] }
-        query.id = arguments.operands.first
-        (self.arguments, self.query, jobs) = (arguments, query, try Jobs(arguments.publisherSettings))
+        (self.arguments, fields, session) = (
+            arguments, arguments.fields(operands: "id"), try arguments.session
+        )
     }
 
     func list() async throws {
-        let limit =
-            arguments["limit"]?.text == "all"
-            ? .max : try arguments["limit"]?.integer(in: 1...1_000_000_000) ?? 100
-        var (count, next) = (0, arguments["after"]?.text)
+        var (request, count) = (try ListJobs(fields), 0)
         repeat {
-            let page = try await jobs.list(matching: query, limit: limit - count, after: next)
+            let page = try await request.perform(in: session)
             if arguments.has("json") {
                 Console.print(
                     page.jobs.enumerated().map { (count + $0 == 0 ? "[" : ",\n") + $1.json.jsonText }
@@ -106,27 +93,30 @@ private struct JobCommand: Sendable {
                     JobPrinter.table(page.jobs, width: Screen.size?.width).dropFirst(count == 0 ? 0 : 1)
                         .joined(separator: "\n"))
             }
-            (count, next) = (count + page.jobs.count, page.next)
-        } while next != nil && count < limit
+            (count, request.limit, request.after) = (
+                count + page.jobs.count, request.limit - page.jobs.count, page.next
+            )
+        } while request.after != nil && request.limit > 0
         if arguments.has("json") { Console.print(count == 0 ? "[]" : "]") }
-        if count == 0 { Console.note("No \(query == JobQuery() ? "" : "matching ")jobs.") }
-        if let next { Console.note("There are more. For the next page, add: --after \(next)") }
+        if count == 0 { Console.note("No \(request.filter == JobFilter() ? "" : "matching ")jobs.") }
+        if let next = request.after {
+            Console.note("There are more. For the next page, add: --after \(next)")
+        }
     }
 
     func count() async throws {
-        let counts = try await jobs.counts(matching: query)
+        let counts = try await CountJobs(fields).perform(in: session)
         Console.print(arguments.has("json") ? counts.json.jsonText : JobPrinter.summary(counts))
     }
 
     func show() async throws {
-        let job = try await jobs.job(id, in: query.queue)
+        let job = try await ShowJob(fields).perform(in: session)
         Console.print(
             arguments.has("json") ? job.json.jsonText : JobPrinter.details(job).joined(separator: "\n"))
     }
 
     func wait() async throws {
-        let job = try await jobs.wait(
-            for: id, in: query.queue, timeout: arguments["timeout"]?.duration() ?? .seconds(300))
+        let job = try await WaitForJob(fields).perform(in: session)
         if arguments.has("json") {
             Console.print(job.json.jsonText)
         } else {
@@ -138,27 +128,24 @@ private struct JobCommand: Sendable {
         if let error = job.error { throw Failure.failed(error) }
     }
 
-    func change(
-        _ verb: (asking: String, done: String, json: String), in states: [JobState],
-        _ action: (Jobs, JobQuery) async throws -> Int
+    func change<Request: JobChangeRequest>(
+        _ type: Request.Type, _ verb: (asking: String, done: String, json: String)
     ) async throws {
-        try query.requireFilter()
-        var query = query
-        if query.id != nil {
-            query.queue = try await jobs.job(id, in: query.queue).queue
-        } else if !arguments.has("yes") {
+        var request = try Request(fields)
+        try request.filter.requireFilter()
+        if request.filter.id == nil, !arguments.has("yes") {
             // More can arrive while the question stands.
-            let bound = try await jobs.presentBound()
-            if query.group == nil { query.until = query.until ?? bound }
-            let counts = try await jobs.counts(matching: query)
-            let count = states.map { counts[$0] }.reduce(0, +)
-            if count > 0 {
+            let bound = try await session.jobs.store.reader.presentBound()
+            if request.filter.group == nil { request.filter.until = request.filter.until ?? bound }
+            if let filter = request.candidates,
+                case let count = try await session.jobs.counts(matching: filter).total, count > 0
+            {
                 try Console.confirm("\(verb.asking) \(count.counting("job"))?", orElse: "no job was changed")
             }
         }
-        let count = try await action(jobs, query)
-        if count == 0, query.id != nil {
-            let job = try await jobs.job(id, in: query.queue)
+        let count = try await request.perform(in: session)
+        if count == 0, request.filter.id != nil {
+            let job = try await ShowJob(fields).perform(in: session)
             throw Failure.failed("the job is \(JobPrinter.state(of: job)), so nothing was changed")
         }
         Console.print(

@@ -26,13 +26,12 @@ extension Command {
             "warren limit api --clear",
         ],
         run: { arguments in
-            let (limits, heldUntil, json) = try await Limiter(
-                of: arguments.queue, arguments.publisherSettings
-            ).change(by: { arguments[$0] })
+            let request = try ChangeLimits(arguments.fields(operands: "queue"))
+            let (limits, heldUntil) = try await request.perform(in: arguments.session)
             let phrases = limits.phrases + (heldUntil.map { ["held until \($0.rfc3339)"] } ?? [])
             Console.print(
                 arguments.has("json")
-                    ? json.jsonText
+                    ? request.json(of: (limits, heldUntil)).jsonText
                     : "\(arguments.queue.printable): \(phrases.isEmpty ? "no limits" : phrases.joined(separator: ", "))"
             )
         })

@@ -29,6 +29,9 @@ extension Command {
             Flag(
                 "debounce", "DURATION",
                 "Run the latest body, once the unique key has been quiet for this long."),
+            Flag(
+                "debounce-max", "DURATION",
+                "Run it this long after the first publish, even if the key is never quiet."),
             Flag("key", "KEY", "Whose jobs these are, for 'warren limit'. Needs a store."),
             Flag("group", "ID", "Put the jobs in this group. Needs a store."),
             Flag(
@@ -54,44 +57,38 @@ extension Command {
     private let arguments: Arguments
     private let publisher: Publisher
     private let file: InputFile?
-    private let when: StartTime
-    private let expireAfter: Duration?
+    private let options: JobOptions
     private let waitTimeout: Duration?
     /// Every job is this message with another body.
     private var template: Message
 
     init(_ arguments: Arguments) throws {
-        try arguments.allowOnlyOne(of: "body", "lines", "raw")
-        try arguments.allowOnlyOne(of: "delay", "at")
+        try arguments.fields().allowOnlyOne(of: "body", "lines", "raw")
+
         if arguments.has("body"), arguments.operands.count > 1 {
             throw Failure.usage("give FILE or --body, not both")
         }
-        try arguments.allowOnlyOne(of: "unique-for", "debounce")
-        try arguments.allow("unique-for", "debounce", onlyWith: "unique")
         for flag in ["wait", "wait-timeout"] where arguments.has(flag) && arguments.has("json") {
             throw Failure.usage("--\(flag) prints the reply as it is, so it takes no --json")
         }
         self.arguments = arguments
         publisher = Publisher(try arguments.publisherSettings)
-        when = try Self.startTime(arguments)
-        expireAfter = try arguments["expire-after"]?.duration(atLeast: .milliseconds(1))
+        var fields = Fields(arguments.values) { "--" + $0 }
+        fields.add(arguments.queue, as: "queue")
+        let request = try PublishJob(fields)
+        (template, options) = (request.message, request.options)
         waitTimeout =
             try arguments["wait-timeout"]?.duration(atLeast: .milliseconds(1))
             ?? (arguments.has("wait") ? .seconds(300) : nil)
-        template = Message(
-            body: Data(), name: arguments["job"]?.text, id: arguments["id"]?.text,
-            headers: try Self.headers(arguments))
         TraceContext { ProcessInfo.processInfo.environment[$0.uppercased()] }.add(to: &template.envelope)
-        template.priority = try arguments["priority"]?.choice(["high": .high, "normal": .normal]) ?? .normal
-        template.placement = try Self.placement(arguments)
         if let body = arguments["body"]?.text {
-            if Self.checkJSON(body) { template.contentType = "application/json" }
-        } else if !arguments.has("raw") {
+            Self.warnIfNearlyJSON(body, isJSON: RawJSON(template.body).isValid)
+        } else if !arguments.has("raw"), template.contentType == nil {
             template.contentType = arguments.has("lines") ? "text/plain; charset=utf-8" : "application/json"
         }
-        if let type = arguments["content-type"] { template.contentType = type.text }
         do {
-            _ = try publisher.prepare(template, to: arguments.queue, when: when)
+            _ = try publisher.prepare(
+                options.applied(to: template, at: Date()), to: arguments.queue, when: options.when)
         } catch {
             throw Failure.usage(error.description)
         }
@@ -115,7 +112,12 @@ extension Command {
             failure = Failure(error)
         }
         var unconfirmed: WarrenError?
-        do { try await stream.finish() } catch { unconfirmed = error }
+        do throws(WarrenError) {
+            try await stream.finish()
+            if let group = options.placement.group, failure == nil, stream.confirmedCount == 0 {
+                try await publisher.makeGroup(group, in: arguments.queue)
+            }
+        } catch { unconfirmed = error }
         signals.cancel()
         progress?.clear()
         await publisher.close()
@@ -142,10 +144,10 @@ extension Command {
 
     private func call(timeout: Duration) async throws {
         var reader = makeReader { false }
-        let message = try job(Self.onlyBody(of: &reader, for: "--wait"))
+        let message = job(try Self.onlyBody(of: &reader, for: "--wait"))
         do {
             Console.print(
-                reply: try await publisher.call(message, in: arguments.queue, when: when, timeout: timeout)
+                reply: try await publisher.call(message, in: arguments.queue, options, timeout: timeout)
                     .body)
             await publisher.close()
         } catch {
@@ -155,27 +157,19 @@ extension Command {
         }
     }
 
-    /// Returns whether a body is JSON. It can be any text, so one that only looks like JSON gets just a warning.
-    private static func checkJSON(_ body: String) -> Bool {
+    /// A body can be any text, so one that only looks like JSON gets just a warning.
+    private static func warnIfNearlyJSON(_ body: String, isJSON: Bool) {
+        guard !isJSON, body.hasPrefix("{") || body.hasPrefix("[") else { return }
         var bytes: [UInt8]? = Array(body.utf8)
         var reader = JSONReader(scanner: TextScanner(name: "--body") { bytes.take() ?? [] })
-        do {
-            // That call allows a comment after the value.
-            return try reader.onlyValue().count { !$0.isBlank } == body.utf8.count { !$0.isBlank }
-        } catch {
-            if body.hasPrefix("{") || body.hasPrefix("[") {
-                Console.note("warning: sending a body that is not JSON: \(Failure(error).message.printable)")
-            }
-            return false
+        do { _ = try reader.onlyValue() } catch {
+            Console.note("warning: sending a body that is not JSON: \(Failure(error).message.printable)")
         }
     }
 
-    private func job(_ body: Data) throws(WarrenError) -> Message {
+    private func job(_ body: Data) -> Message {
         var message = template
         message.body = body
-        if let expireAfter {
-            message.expiresAt = Date() + (max(try when.delay(from: Date()), .zero) + expireAfter).inSeconds
-        }
         return message
     }
 
@@ -208,7 +202,8 @@ extension Command {
         var lastID: String?
         var next = try arguments.has("id") ? Self.onlyBody(of: &reader, for: "--id") : reader.next()
         while let body = next {
-            let outgoing = try publisher.prepare(job(body), to: arguments.queue, when: when)
+            let outgoing = try publisher.prepare(
+                options.applied(to: job(body), at: Date()), to: arguments.queue, when: options.when)
             guard await stream.add(outgoing) else { break }
             lastID = outgoing.envelope.messageID
             next = try reader.next()
@@ -243,30 +238,4 @@ extension Command {
             + (error?.mayHaveBeenStored == true ? " Others may have been stored." : " No others were stored.")
     }
 
-    private static func startTime(_ arguments: Arguments) throws(WarrenError) -> StartTime {
-        if let delay = arguments["delay"] { return .after(try delay.duration()) }
-        guard let time = arguments["at"] else { return .now }
-        guard let date = Date(rfc3339: time.text) else {
-            throw time.invalid(
-                expected: "a time with its offset, such as 2030-01-31T09:00:00+01:00 or 2030-01-31T08:00:00Z")
-        }
-        return .at(date)
-    }
-
-    private static func placement(_ arguments: Arguments) throws -> Placement {
-        var unique = arguments["unique"].map { Uniqueness.key($0.text) }
-        unique?.period = try arguments["unique-for"]?.duration()
-        unique?.debounce = try arguments["debounce"]?.duration()
-        return Placement(
-            key: arguments["key"]?.text, unique: unique, group: arguments["group"]?.text,
-            after: Prerequisite(ids: arguments.values["after"] ?? [], group: arguments["after-group"]?.text))
-    }
-
-    private static func headers(_ arguments: Arguments) throws -> [String: HeaderValue] {
-        let headers = try arguments.pairs("header").mapValues { HeaderValue($0) }
-        guard !headers.keys.contains(where: { $0.hasPrefix(JobRecord.headerPrefix) }) else {
-            throw Failure.usage("headers that begin with \(JobRecord.headerPrefix) are Warren's own")
-        }
-        return headers
-    }
 }

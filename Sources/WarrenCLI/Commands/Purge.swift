@@ -24,45 +24,42 @@ extension Command {
 
 private struct Purge: Sendable {
     private let arguments: Arguments
-    private let backlog: Backlog
-    private let filter: JobFilter
-    private let destination: String?
-    private let progress = Locked(Backlog.Progress())
+    private let session: Session
+    private let request: PurgeBacklog
 
     private var queue: String { arguments.queue.printable }
+    private var destination: String? { request.destination }
+    private var progress: Locked<Backlog.Progress> { request.jobs.progress }
 
     init(_ arguments: Arguments) throws(WarrenError) {
-        (self.arguments, destination) = (arguments, arguments["to"]?.text)
-        backlog = Backlog(
-            of: arguments.queue, try arguments.publisherSettings, reportingTo: progress)
-        filter = JobFilter(
-            name: arguments["job"]?.text, id: arguments["id"]?.text, headers: try arguments.pairs("header"))
-        if let destination { try backlog.validate(destination: destination) }
+        var fields = arguments.fields(operands: "queue")
+        fields.add("all", as: "limit")
+        (self.arguments, session, request) = (arguments, try arguments.session, try PurgeBacklog(fields))
     }
 
     func run() async throws {
-        let limit = arguments.has("yes") ? .max : try await ask()
+        var request = request
+        if !arguments.has("yes") { request.limit = try await ask() }
         let count =
-            limit == 0
+            request.limit == 0
             ? 0
-            : try await showingProgress(destination == nil ? "deleted" : "moved") {
-                guard let destination else { return try await backlog.purge(matching: filter, limit: limit) }
-                return try await backlog.move(matching: filter, to: destination, limit: limit)
+            : try await showingProgress(destination == nil ? "deleted" : "moved") { [request] in
+                try await request.perform(in: session)
             }
         if arguments.has("yes") { describe(count) }
-        if count == 0, let id = filter.id {
+        if count == 0, let id = request.jobs.filter.id {
             throw Failure.failed("\(queue) has no matching ready job with id '\(id)'")
         }
         let text = destination.map { "Moved \(count.counting("job")) from \(queue) to \($0.printable)" }
         Console.print(
             arguments.has("json")
-                ? [destination == nil ? "purged" : "moved": count].jsonText
+                ? request.json(of: count).jsonText
                 : text ?? "Purged \(count.counting("job")) of \(queue)")
     }
 
     /// Returns how many jobs the user agreed to, since more can arrive while the question stands.
     private func ask() async throws -> Int {
-        let count = try await showingProgress("match") { try await backlog.count(matching: filter) }
+        let count = try await showingProgress("match") { try await request.jobs.perform(in: session) }
         describe(count)
         guard count > 0 else { return 0 }
         try Console.confirm(

@@ -16,8 +16,8 @@ extension Command {
         flags: [.json],
         examples: ["warren status", "warren status images --json | jq '.queues[0].ready'"],
         run: { arguments in
-            let names = try arguments.queueNames()
-            let status = try await FleetClient.status(of: names, arguments.publisherSettings)
+            let status = try await ReadStatus(arguments.fields(operands: "queue")).perform(
+                in: arguments.session)
             let screen = StatusScreen(
                 status: status, inColor: Log.usesColor(on: STDOUT_FILENO))
             Console.print(

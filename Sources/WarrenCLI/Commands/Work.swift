@@ -36,8 +36,7 @@ extension Command {
             .setting(
                 "worker-rate", "RATE",
                 "How fast this one worker starts jobs, such as 10/s. Default: no limit."),
-            .setting("retention", "DURATION", "How long the store keeps finished jobs. Default: 7d."),
-            .setting("no-track", nil, "Have the store leave this queue's jobs untracked."),
+            .retention, .track, .noTrack,
             .setting("attempts", "N", "The most runs of a job, the first included. Default: 10."),
             .setting("backoff", "DURATION", "The wait after the first failure; it doubles. Default: 10s."),
             .setting("max-backoff", "DURATION", "The wait at which doubling stops. Default: 1h."),
@@ -74,10 +73,10 @@ extension Command {
         run: work)
 
     private static func work(_ arguments: Arguments) async throws {
-        try arguments.allowOnlyOne(of: "keep-alive", "post")
-        try arguments.allow("bind-argument", onlyWith: "bind")
-        try arguments.allow("start-timeout", "max-jobs", "max-memory", onlyWith: "keep-alive")
-        try arguments.allow("post-token-file", onlyWith: "post")
+        try arguments.fields().allowOnlyOne(of: "keep-alive", "post")
+        try arguments.fields().allow("bind-argument", onlyWith: "bind")
+        try arguments.fields().allow("start-timeout", "max-jobs", "max-memory", onlyWith: "keep-alive")
+        try arguments.fields().allow("post-token-file", onlyWith: "post")
         var settings = try WorkerSettings(from: arguments.settings)
         settings.store = try arguments.store
         settings.queueDefaults.bindings = try bindings(arguments)
@@ -112,7 +111,7 @@ extension Command {
     }
 
     private static func bindings(_ arguments: Arguments) throws -> [QueueBinding] {
-        let matching = try arguments.pairs("bind-argument").mapValues { HeaderValue($0) }
+        let matching = try arguments.fields().pairs("bind-argument").mapValues { HeaderValue($0) }
         return (arguments.values["bind"] ?? []).map { text in
             let parts = text.split(separator: ":", maxSplits: 1, omittingEmptySubsequences: false).map(
                 String.init)

@@ -61,11 +61,16 @@ struct StatusScreen {
         let unpaused = status.queues.filter(\.isPauseIgnored).map {
             "NOT PAUSED: \($0.name) has a lasting pause, but a worker that is out of remote control consumes it."
         }
+        let losing = status.queues.filter(\.isLosingMessages).map {
+            "LOST MESSAGES: workers have sent jobs of \($0.name) again; something purges, deletes or expires that queue."
+        }
         let orphans =
             "ORPHANS: \(status.orphans.counting("delayed job")) found no queue; see 'warren orphans list'."
-        return (broker.compactMap { $0 } + unserved + unpaused + (status.orphans > 0 ? [orphans] : [])).map {
-            paint($0.printable, .alert)
-        }
+        return
+            (broker.compactMap { $0 } + unserved + unpaused + losing + (status.orphans > 0 ? [orphans] : []))
+            .map {
+                paint($0.printable, .alert)
+            }
     }
 
     private var footnotes: [String] {
@@ -74,7 +79,12 @@ struct StatusScreen {
             status.listingGap.map { "Some queues may be left out: \($0.printable)." },
             "The broker has \(status.delayed.counting("delayed job")).",
         ]
-        return [notes.compactMap { $0 }.joined(separator: " ")]
+        let unseen = Dictionary(grouping: status.unseenStores.keys.sorted()) { status.unseenStores[$0] ?? "" }
+            .sorted { $0.key < $1.key }.map {
+                "The waiting and dead jobs of \($1.joined(separator: ", ")) are in the store \($0), and are left out. Give it with --store."
+                    .printable
+            }
+        return [notes.compactMap { $0 }.joined(separator: " ")] + unseen
     }
 
     // MARK: Tables

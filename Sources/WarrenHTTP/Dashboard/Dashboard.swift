@@ -15,9 +15,15 @@ package struct Dashboard: Sendable {
         "/store.js": (PackageResources.store_js, "text/javascript"),
     ]
 
-    private let queues: [String]
-    private let settings: PublisherSettings
-    private let jobs: Jobs?
+    /// What the page asks for.
+    private static let requests: [any CatalogRequest.Type] = [
+        ListDeadLetters.self, ReplayDeadLetters.self, CountBacklog.self, PurgeBacklog.self, PauseQueue.self,
+        ResumeQueue.self,
+        ResizeQueue.self, ReadHistory.self, ListJobs.self, ShowJob.self, CancelJobs.self, RunJobs.self,
+        RetryJobs.self,
+    ]
+
+    private let session: Session
     private let watch: FleetWatch
     private let listener: Listener
     private let policy: AccessPolicy
@@ -26,8 +32,9 @@ package struct Dashboard: Sendable {
         queues: [String], _ settings: PublisherSettings, on listener: Listener, token: Secret?,
         hosts: [String]
     ) {
-        (self.queues, self.settings, self.listener) = (queues, settings, listener)
-        (watch, jobs) = (FleetWatch(queues: queues, settings), try? Jobs(settings))
+        (session, watch, self.listener) = (
+            Session(settings, confinedTo: queues), FleetWatch(queues: queues, settings), listener
+        )
         policy = AccessPolicy(token: token, hosts: Set((hosts + [listener.host]).map { $0.lowercased() }))
     }
 
@@ -45,21 +52,18 @@ package struct Dashboard: Sendable {
         case ("GET", "/metrics"): return .now(.metrics(watch.status?.metrics ?? []))
         case ("GET", "/api/status"):
             let about: JSONMembers = [
-                "broker": settings.broker.description, "has_store": jobs != nil, "shown": queues,
+                "broker": session.settings.broker.description, "has_store": session.settings.store != nil,
+                "shown": session.queues,
             ]
             return .now(.json(about + (watch.status?.json ?? [:])))
-        case ("GET", "/api/dead"): return perform(request) { try await $0.deadLetters() }
-        case ("POST", "/api/replay"): return perform(request) { try await $0.replay() }
-        case ("POST", "/api/command"): return perform(request) { try await $0.command() }
-        case ("POST", "/api/match"): return perform(request) { try await $0.match() }
-        case ("POST", "/api/purge"): return perform(request) { try await $0.purge() }
-        case ("GET", "/api/history"): return perform(request) { try await $0.history() }
-        case ("GET", "/api/jobs/list"), ("GET", "/api/jobs/show"), ("POST", "/api/jobs/cancel"),
-            ("POST", "/api/jobs/run"), ("POST", "/api/jobs/retry"):
-            return perform(request) { try await $0.store(String(request.path.dropFirst("/api/jobs/".count))) }
-        default: return .now(.text("there is no such page", status: 404))
+        case (let method, let path)
+        where ["GET", "POST"].contains(method) && Self.requests.contains { "/api/" + $0.name == path }:
+            return .later { await answer(request) }
+        default: return .now(Self.missing)
         }
     }
+
+    private static var missing: HTTPResponse { .text("there is no such page", status: 404) }
 
     private static func asset(_ bytes: [UInt8], _ type: String) -> HTTPResponse {
         let contentPolicy =
@@ -68,24 +72,29 @@ package struct Dashboard: Sendable {
             type: type + "; charset=utf-8", body: bytes, headers: ["Content-Security-Policy": contentPolicy])
     }
 
-    private func perform(
-        _ request: HTTPRequest, _ action: @escaping @Sendable (PageCall) async throws -> JSONMembers
-    )
-        -> HTTPAnswer
-    {
-        .later {
-            do {
-                return .json(
-                    try await action(
-                        PageCall(request: request, shown: queues, settings: settings, jobs: jobs)))
-            } catch {
-                let code = (error as? WarrenError)?.code
-                let isUnknownJob = code == .notFound && request.path.hasPrefix("/api/jobs/")
-                return .text(
-                    "\(error)",
-                    status: isUnknownJob
-                        ? 404 : [.invalidSetting, .invalidMessage].contains(code) ? 400 : 503)
+    /// A field that was left empty is not set.
+    private func answer(_ http: HTTPRequest) async -> HTTPResponse {
+        let (name, query) = (
+            String(http.path.dropFirst("/api/".count)), http.query.filter { !$0.value.isEmpty }
+        )
+        var fields = Fields(query.filter { $0.key != "corrected" }.mapValues { [$0] })
+        if query["corrected"] != nil { fields.add(String(decoding: http.body, as: UTF8.self), as: "body") }
+        do {
+            guard let request = try Catalog.request(name, fields), http.isReading == (request.role == .read)
+            else { return Self.missing }
+            let answer = try await request.answer(in: session)
+            if request.role > .read {
+                session.settings.log(
+                    .info, "Carried out a request",
+                    ["request": name, "fields": query.jsonText, "answer": answer.jsonText])
             }
+            return .json(answer)
+        } catch {
+            let isUnknownJob = error.code == .notFound && name.hasPrefix("jobs/")
+            return .text(
+                "\(error)",
+                status: isUnknownJob
+                    ? 404 : [.invalidSetting, .invalidMessage].contains(error.code) ? 400 : 503)
         }
     }
 }

@@ -204,8 +204,8 @@ extension ProcessPool.Job {
     fileprivate func end(with result: Result<ProgramLine.Output, any Error>) {
         do {
             let output = try result.get()
-            for (message, queue, when) in output.followUps {
-                try context.publish(message, to: queue ?? context.queue, when: when)
+            for (message, queue, options) in output.followUps {
+                try context.publish(message, to: queue ?? context.queue, options)
             }
             if let reply = output.reply {
                 try context.reply(body: reply.body, contentType: reply.contentType)

@@ -18,47 +18,29 @@ struct ProgramCall {
         }
     }
 
-    private static let filters = [
-        "id", "queue", "state", "job", "key", "group", "since", "until", "prerequisites",
+    /// The requests that a program can make, by what it calls them.
+    private static let requests: [String: any CatalogRequest.Type] = [
+        "show": ShowJob.self, "wait": WaitForJob.self, "list": ListJobs.self, "results": ListResults.self,
+        "count": CountJobs.self,
+        "cancel": CancelJobs.self, "run": RunJobs.self, "retry": RetryJobs.self, "limit": ChangeLimits.self,
     ]
 
     let op: String
     let members: [String: Member]
 
-    /// By the names of the flags.
-    private var fields: [String: String] {
-        members.reduce(into: [:]) { fields, member in
-            if case .text(let text) = member.value { fields[member.key.replacing("_", with: "-")] = text }
-        }
-    }
-
-    /// A call that changes jobs may ignore no member, since a filter that is left out reaches more of them.
-    var flaw: String? {
-        let changesJobs = ["cancel", "run", "retry"].contains(op)
-        for (name, member) in members.sorted(by: { $0.key < $1.key }) {
-            let name = name.shortened(to: 80)
-            if member == .other { return "'\(name)' must be text, a whole number or a boolean" }
-            if changesJobs, !Self.filters.contains(name) { return "'\(name)' is no filter" }
-            if changesJobs, member == .null { return "the filter '\(name)' is null" }
-        }
-        return nil
-    }
-
     func perform(for context: JobContext?) async -> Result<JSONMembers, WarrenError> {
-        guard let context else {
-            return .failure(WarrenError(.invalidSetting, "the run of this call has been answered"))
-        }
-        if let flaw { return .failure(WarrenError(.invalidSetting, flaw)) }
         do throws(WarrenError) {
+            guard let context else {
+                throw WarrenError(.invalidSetting, "the run of this call has been answered")
+            }
+            let fields = try fields
             switch op {
-            case "checkpoint": try await context.saveCheckpoint(bytes: Data(value("value").text.utf8))
+            case "checkpoint":
+                try await context.saveCheckpoint(bytes: Data(fields.required("value").text.utf8))
             case "hold":
-                try await context.holdQueue(for: .milliseconds(value("for-ms").integer(in: 0...Int.max)))
-            default:
-                let isScoped = try fields["prerequisites"] != nil ? value("prerequisites").boolean() : false
-                return .success(
-                    try await StoreCall(fields, to: context.jobs).perform(
-                        op, in: isScoped ? context.prerequisites : nil))
+                try await context.holdQueue(
+                    for: .milliseconds(fields.required("for-ms").integer(in: 0...Int.max)))
+            default: return .success(try await answer(request(), for: context))
             }
             return .success([:])
         } catch {
@@ -66,9 +48,43 @@ struct ProgramCall {
         }
     }
 
-    private func value(_ name: String) throws(WarrenError) -> SettingSource.Value {
-        let member = name.replacing("-", with: "_")
-        guard let text = fields[name] else { throw WarrenError(.invalidSetting, "'\(member)' is missing") }
-        return SettingSource.Value(text: text, origin: member)
+    func request() throws(WarrenError) -> any CatalogRequest {
+        guard let type = Self.requests[op], let request = try Catalog.request(type.name, fields) else {
+            throw WarrenError(.invalidSetting, "there is no call '\(op.shortened(to: 80))'")
+        }
+        return request
+    }
+
+    private func answer(_ request: any CatalogRequest, for context: JobContext) async throws(WarrenError)
+        -> JSONMembers
+    {
+        var session = Session(try context.jobs)
+        if case .text(let text) = members["prerequisites"],
+            try SettingSource.Value(text: text, origin: "prerequisites").boolean()
+        {
+            session.prerequisites = try context.prerequisites
+        }
+        return try await request.answer(in: session)
+    }
+
+    /// A filter that is null would be left out, and a change would then reach more jobs.
+    private var fields: Fields {
+        get throws(WarrenError) {
+            var fields = Fields { $0.replacing("-", with: "_") }
+            for (name, member) in members.sorted(by: { $0.key < $1.key }) {
+                switch member {
+                case .text(let text):
+                    if name != "prerequisites" { fields.add(text, as: name.replacing("_", with: "-")) }
+                case .null where Self.requests[op] is any JobChangeRequest.Type:
+                    throw WarrenError(.invalidSetting, "the filter '\(name.shortened(to: 80))' is null")
+                case .null: break
+                case .other:
+                    throw WarrenError(
+                        .invalidSetting,
+                        "'\(name.shortened(to: 80))' must be text, a whole number or a boolean")
+                }
+            }
+            return fields
+        }
     }
 }

@@ -14,7 +14,7 @@ enum ProgramLine {
     /// What a job that has succeeded leaves to be sent.
     struct Output {
         var reply: Message?
-        var followUps: [(message: Message, queue: String?, when: StartTime)] = []
+        var followUps: [(message: Message, queue: String?, options: JobOptions)] = []
     }
 
     init(parsing line: Data) throws(ProtocolError) {
@@ -45,6 +45,7 @@ extension ProgramLine: Decodable {
         case after = "after_ms"
         case uniquePeriod = "unique_ms"
         case debounce = "debounce_ms"
+        case longestDebounce = "debounce_max_ms"
         case afterIDs = "after_ids"
         case afterGroup = "after_group"
         case replyBytes = "reply_base64"
@@ -105,16 +106,12 @@ extension KeyedDecodingContainer<ProgramLine.Name> {
             let item = try list.nestedContainer(keyedBy: Key.self)
             var message = try item.message(text: .body, bytes: .bodyBytes) ?? Message(body: Data())
             message.name = try item.decodeIfPresent(String.self, forKey: .job)
-            message.id = try item.decodeIfPresent(String.self, forKey: .id)
+
             message.headers =
                 try item.decodeIfPresent([String: JSONHeader].self, forKey: .headers)?.mapValues(\.value)
                 ?? [:]
-            message.placement = try item.placement()
             output.followUps.append(
-                (
-                    message, try item.decodeIfPresent(String.self, forKey: .queue),
-                    .after(try item.wait() ?? .zero)
-                ))
+                (message, try item.decodeIfPresent(String.self, forKey: .queue), try item.options()))
         }
         return output
     }
@@ -129,19 +126,24 @@ extension KeyedDecodingContainer<ProgramLine.Name> {
         return message
     }
 
-    private func placement() throws -> Placement {
-        func text(_ name: Key) throws -> String? { try decodeIfPresent(String.self, forKey: name) }
-        var unique = try text(.unique).map { Uniqueness.key($0) }
-        let (period, debounce) = (try wait(.uniquePeriod), try wait(.debounce))
-        guard unique != nil || period ?? debounce == nil else {
-            throw JobError.fail("a follow-up's unique_ms and debounce_ms need a unique key")
+    /// A follow-up's members, by the names of the options that they give.
+    private func options() throws -> JobOptions {
+        let texts: [String: Key] = [
+            "id": .id, "key": .key, "unique": .unique, "group": .group, "after-group": .afterGroup,
+        ]
+        let durations: [String: Key] = [
+            "delay": .after, "unique-for": .uniquePeriod, "debounce": .debounce,
+            "debounce-max": .longestDebounce,
+        ]
+        var fields = Fields { (texts[$0] ?? durations[$0])?.rawValue ?? $0 }
+        for (field, name) in texts { fields.add(try decodeIfPresent(String.self, forKey: name), as: field) }
+        for (field, name) in durations {
+            fields.add(try wait(name).map { "\($0.milliseconds)ms" }, as: field)
         }
-        unique?.period = period
-        unique?.debounce = debounce
-        return try Placement(
-            key: text(.key), unique: unique, group: text(.group),
-            after: Prerequisite(
-                ids: decodeIfPresent([String].self, forKey: .afterIDs) ?? [], group: text(.afterGroup)))
+        for id in try decodeIfPresent([String].self, forKey: .afterIDs) ?? [] { fields.add(id, as: "after") }
+        do { return try JobOptions(fields) } catch {
+            throw JobError.fail("a follow-up is not valid: \(error)")
+        }
     }
 
     private func wait(_ name: Key = .after) throws -> Duration? {

@@ -33,11 +33,18 @@ final class PostgresConnection: SQLConnection {
 
     /// The timeouts free the locks of a client that has vanished. Every statement has an index, which the planner
     /// would pass over for a table that has just grown.
-    func begin(writing: Bool, until deadline: ContinuousClock.Instant) throws(SQLError) {
-        let statements = """
-            BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '10s';
-            SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL enable_seqscan = off; SET LOCAL jit = off
-            """
+    func begin(_ access: Access, until deadline: ContinuousClock.Instant) throws(SQLError) {
+        let settings: [String]
+        switch access {
+        case .statement: return
+        case .migration: settings = ["statement_timeout = 0", "lock_timeout = 0"]
+        case .read, .write, .impatientWrite:
+            settings =
+                ["statement_timeout = '10s'", "enable_seqscan = off"]
+                + (access == .impatientWrite ? ["lock_timeout = 500"] : [])
+        }
+        let statements = (settings + ["idle_in_transaction_session_timeout = '10s'", "jit = off"])
+            .reduce("BEGIN ISOLATION LEVEL READ COMMITTED") { $0 + "; SET LOCAL " + $1 }
         _ = try rows(afterSending: PQsendQuery(handle, statements), until: deadline)
     }
 
@@ -49,21 +56,8 @@ final class PostgresConnection: SQLConnection {
                 parameters.lengths, pointers.map { _ in 1 }, 1)
         }
         // A pooler can hand over a session on which another client has asked for these.
-        defer { _ = takeNotifications() }
+        defer { while let notification = PQnotifies(handle) { PQfreemem(notification) } }
         return try rows(afterSending: status, until: deadline)
-    }
-
-    func waitForNotification(until deadline: ContinuousClock.Instant) throws(SQLError) -> Bool {
-        try wait(for: POLLIN, until: deadline) && takeNotifications()
-    }
-
-    private func takeNotifications() -> Bool {
-        var hasAny = false
-        while let notification = PQnotifies(handle) {
-            PQfreemem(notification)
-            hasAny = true
-        }
-        return hasAny
     }
 
     private func rows(afterSending status: Int32, until deadline: ContinuousClock.Instant) throws(SQLError)
@@ -77,14 +71,15 @@ final class PostgresConnection: SQLConnection {
         var (rows, failure) = ([Row](), SQLError?.none)
         while true {
             while PQisBusy(handle) == 1 {
-                guard try wait(for: POLLIN, until: deadline) else { throw .timedOut }
+                guard try wait(for: POLLIN, until: deadline) else { throw .tooSlow }
             }
             guard let result = PQgetResult(handle) else { break }
             defer { PQclear(result) }
             if PQresultStatus(result) == PGRES_FATAL_ERROR { failure = failure ?? error(in: result) }
-            rows = (0..<PQntuples(result)).map { row in
-                Row((0..<PQnfields(result)).map { SQLValue(result, row: row, column: $0) })
-            }
+            let columns = 0..<PQnfields(result)
+            rows = Row.all(
+                (0..<PQntuples(result)).map { row in columns.map { SQLValue(result, row: row, column: $0) } },
+                named: columns.map { String(cString: PQfname(result, $0)) })
         }
         if let failure { throw failure }
         return rows
@@ -99,8 +94,10 @@ final class PostgresConnection: SQLConnection {
         return true
     }
 
+    /// libpq gives a line for each host that it has tried, and indents its hints.
     private var loss: SQLError {
-        SQLError(.unavailable, String(String(cString: PQerrorMessage(handle)).prefix { $0 != "\n" }))
+        let lines = String(cString: PQerrorMessage(handle)).split(separator: "\n").filter { $0.first != "\t" }
+        return SQLError(.unavailable, lines.prefix(8).joined(separator: "; "))
     }
 
     private func error(in result: OpaquePointer) -> SQLError {
@@ -110,9 +107,11 @@ final class PostgresConnection: SQLConnection {
         guard let code = field("C"), let message = field("M") else { return loss }
         // A deadlock, a failure to serialize, or a row that another has just inserted.
         if ["40P01", "40001", "23505"].contains(code) { return SQLError(.conflict, message) }
-        // No permission, no such table, or a server that has become a standby.
-        if ["42501", "42P01", "25006"].contains(code) { return SQLError(.refused, message) }
-        // The connection, a transaction's time, resources, locks, the operator, the system.
+        // No permission, or no such table.
+        if ["42501", "42P01"].contains(code) { return SQLError(.refused, message) }
+        if code == "57014" { return SQLError(.slow, message) }
+        if code == "55P03" { return SQLError(.locked, message) }
+        // The connection, a transaction's time or a server that is now a standby, resources, locks, the operator, the system.
         return SQLError(
             ["08", "25", "53", "55", "57", "58"].contains(code.prefix(2)) ? .unavailable : .failed, message)
     }

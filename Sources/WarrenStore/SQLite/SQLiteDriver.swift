@@ -10,7 +10,11 @@ package struct SQLiteDriver: SQLDriver {
     /// It has one writer, so more would only wait for each other.
     package let mostConnections = 1
 
+    package let connectTimeout = Database.timeout
+    package var location: String { "sqlite:\(path) on \(ThisProcess.host)" }
     private let path: String
+    /// Closing any descriptor of a file drops the locks that the process has on it, so none opens it meanwhile.
+    private static let creating = Locked(())
     /// A database in memory lasts as long as its connection, so that is never closed.
     private let memory = Locked<SQLiteConnection?>(nil)
 
@@ -26,111 +30,14 @@ package struct SQLiteDriver: SQLDriver {
             throw SQLError(.refused, "SQLite 3.35 or later is needed")
         }
         if let connection = memory.withLock({ $0 }) { return connection }
+        // Jobs are users' data, and SQLite would let everybody read them. Its other files get this one's mode.
+        if path != ":memory:" {
+            Self.creating.withLock { _ in
+                _ = try? Descriptor(owning: open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0o600))
+            }
+        }
         let connection = try SQLiteConnection(path: path, until: deadline)
         if path == ":memory:" { memory.withLock { $0 = connection } }
         return connection
-    }
-}
-
-private final class SQLiteConnection: SQLConnection {
-    private var handle: OpaquePointer?
-    private var deadline = ContinuousClock.now
-
-    init(path: String, until deadline: ContinuousClock.Instant) throws(SQLError) {
-        try check(sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nil))
-        // SQLite calls these only inside our own calls, while this object lives. Its own busy handler sleeps up to
-        // 100 ms at a time, and so starves beside a busy writer.
-        let context = Unmanaged.passUnretained(self).toOpaque()
-        sqlite3_busy_handler(
-            handle,
-            { context, tries in
-                usleep(UInt32.random(in: 100...(tries < 100 ? 1000 : 5000)))
-                return SQLiteConnection.isLate(context) ? 0 : 1
-            }, context)
-        sqlite3_progress_handler(handle, 100_000, { SQLiteConnection.isLate($0) ? 1 : 0 }, context)
-
-        // Processes that race to change a new file's journal are refused without the busy handler.
-        while true {
-            do {
-                _ = try run("PRAGMA journal_mode = WAL", until: deadline)
-                break
-            } catch {
-                guard error.kind == .unavailable, .now < deadline else { throw error }
-                usleep(5000)
-            }
-        }
-        _ = try run("PRAGMA synchronous = FULL", until: deadline)
-    }
-
-    deinit { sqlite3_close_v2(handle) }
-
-    private static func isLate(_ context: UnsafeMutableRawPointer?) -> Bool {
-        context.map { Unmanaged<SQLiteConnection>.fromOpaque($0).takeUnretainedValue().deadline < .now }
-            ?? true
-    }
-
-    func begin(writing: Bool, until deadline: ContinuousClock.Instant) throws(SQLError) {
-        _ = try run(writing ? "BEGIN IMMEDIATE" : "BEGIN", until: deadline)
-    }
-
-    func run(_ sql: SQL, until deadline: ContinuousClock.Instant) throws(SQLError) -> [Row] {
-        self.deadline = deadline
-        var statement: OpaquePointer?
-        try check(sqlite3_prepare_v2(handle, sql.text { _ in "?" }, -1, &statement, nil))
-        defer { sqlite3_finalize(statement) }
-        for (index, value) in sql.values.enumerated() {
-            try check(bind(value, to: statement, at: Int32(index + 1)))
-        }
-        var rows: [Row] = []
-        while case let status = sqlite3_step(statement), status != SQLITE_DONE {
-            if status != SQLITE_ROW { try check(status) }
-            rows.append(Row((0..<sqlite3_column_count(statement)).map { value(of: statement, at: $0) }))
-        }
-        return rows
-    }
-
-    func waitForNotification(until deadline: ContinuousClock.Instant) throws(SQLError) -> Bool {
-        throw SQLError(.failed, "SQLite has no notifications")
-    }
-
-    private func bind(_ value: SQLValue, to statement: OpaquePointer?, at index: Int32) -> Int32 {
-        switch value {
-        case .integer(let number?): sqlite3_bind_int64(statement, index, Int64(number))
-        case .text(let text?):
-            sqlite3_bind_text64(
-                statement, index, text, UInt64(text.utf8.count), warren_sqlite_transient(), UInt8(SQLITE_UTF8)
-            )
-        // No bytes have no address, which SQLite takes for a null.
-        case .bytes(Data()?): sqlite3_bind_zeroblob(statement, index, 0)
-        case .bytes(let data?):
-            data.withUnsafeBytes {
-                sqlite3_bind_blob64(
-                    statement, index, $0.baseAddress, UInt64($0.count), warren_sqlite_transient())
-            }
-        default: sqlite3_bind_null(statement, index)
-        }
-    }
-
-    private func value(of statement: OpaquePointer?, at index: Int32) -> SQLValue {
-        let type = sqlite3_column_type(statement, index)
-        if type == SQLITE_NULL { return .integer(nil) }
-        if type == SQLITE_INTEGER { return .integer(Int(sqlite3_column_int64(statement, index))) }
-        // Valid until the next step.
-        let bytes = UnsafeRawBufferPointer(
-            start: sqlite3_column_blob(statement, index), count: Int(sqlite3_column_bytes(statement, index)))
-        return type == SQLITE_BLOB ? .bytes(Data(bytes)) : .text(String(decoding: bytes, as: UTF8.self))
-    }
-
-    private func check(_ status: Int32) throws(SQLError) {
-        guard status != SQLITE_OK else { return }
-        let message = String(cString: sqlite3_errmsg(handle))
-        switch status {
-        case SQLITE_BUSY, SQLITE_LOCKED, SQLITE_PROTOCOL, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOMEM:
-            throw SQLError(.unavailable, message)
-        case SQLITE_INTERRUPT: throw .timedOut
-        case SQLITE_CANTOPEN: throw SQLError(.refused, "\(message); its folder must exist, and be writable")
-        case SQLITE_NOTADB, SQLITE_READONLY, SQLITE_PERM, SQLITE_CORRUPT: throw SQLError(.refused, message)
-        default: throw SQLError(.failed, message)
-        }
     }
 }

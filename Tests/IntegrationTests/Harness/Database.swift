@@ -7,11 +7,13 @@ import WarrenStore
 struct Tracked {
     let engine: Engine
     let url: String
-    let queue = Rabbit.queue()
+    let queue: String
+
+    private init(url: String, queue: String) { (engine, self.url, self.queue) = (.postgres, url, queue) }
 
     init(_ engine: Engine) async throws {
         let name = "test_" + UUID().uuidString.prefix(8).lowercased()
-        self.engine = engine
+        (self.engine, queue) = (engine, Rabbit.queue())
         url =
             engine == .sqlite
             ? "sqlite:" + Sandbox.path("warren.db") : Postgres.url.replacing(#//postgres$/#, with: "/" + name)
@@ -60,6 +62,27 @@ struct Tracked {
                 ? ["sqlite3", "-bail", "-cmd", ".timeout 30000", String(url.dropFirst(7))]
                 : ["psql", url, "-qAt", "-v", "ON_ERROR_STOP=1"],
             input: statements)
+    }
+
+    /// The same database on a second server, which follows the first.
+    func makeStandby() async throws -> Tracked {
+        let (folder, port, script) = (
+            Sandbox.path("standby"), try Proxy.freePort(), "\(repository)/deploy/local/postgres.sh"
+        )
+        let copy = url.replacing(":\(Postgres.port)/", with: ":\(port)/")
+        Sandbox.afterwards { try await Self.shell([script, "kill", folder]) }
+        try await Self.shell([
+            "sh", "-ec",
+            """
+            pg_basebackup -d "$1" -D "$0/data" --write-recovery-conf --checkpoint=fast --no-sync
+            echo "port = \(port)" >>"$0/data/postgresql.conf"
+            echo "$2" >"$0/url"
+            [ "$(id -u)" != 0 ] || chown -R postgres "$0"
+            chmod 755 "$0"
+            """, folder, url, copy,
+        ])
+        try await Self.shell([script, "start", folder])
+        return Tracked(url: copy, queue: queue)
     }
 
     @discardableResult

@@ -79,9 +79,10 @@ enum Rabbit {
     static func deleteAfterwards(_ name: String) {
         Sandbox.afterwards {
             try await request(
-                [name, name + ".dead", name + ".suspect"].map(Request.deleteQueue) + [
-                    .deleteExchange("warren.control.paused." + name)
-                ])
+                [name, name + ".dead", name + ".suspect", "warren.control.store." + name].map(
+                    Request.deleteQueue) + [
+                        .deleteExchange("warren.control.paused." + name)
+                    ])
         }
     }
 

@@ -31,9 +31,12 @@ final class Simulation: @unchecked Sendable {
     init(seed: Int = 0) {
         (runtime, random) = (SimulatedRuntime(seed: seed), Seeded(seed))
         network = SimulatedNetwork(runtime: runtime)
-        let broker = Broker(transport: network, runtime: runtime, description: "")
-        let log = Log { _ in }
-        runtime.spawn { try? await broker.declare(["q", "next", "caller"], kind: .quorum, log: log) }
+        var settings = settings
+        settings.log = Log { _ in }
+        runtime.spawn { [settings] in
+            try? await DeclareQueues(Fields(["queue": ["q", "next", "caller"]])).perform(
+                in: Session(settings))
+        }
         runUntilQuiet()
     }
 
@@ -93,11 +96,11 @@ final class Simulation: @unchecked Sendable {
         } while runTask() || passMessage()
     }
 
-    func run(for duration: Duration) {
+    func run(for duration: Duration, inStepsOf step: Duration = .milliseconds(50)) {
         let end = runtime.uptime + duration
         runUntilQuiet()
         while runtime.uptime < end {
-            runtime.clock.advance(by: min(.milliseconds(50), end - runtime.uptime))
+            runtime.clock.advance(by: min(step, end - runtime.uptime))
             runUntilQuiet()
         }
     }
@@ -115,6 +118,11 @@ final class Simulation: @unchecked Sendable {
 
     func put(_ message: Message, in queue: String = "q") {
         broker.perform { _ = $0.queues[queue]?.add(message.envelope, routingKey: queue, now: runtime.uptime) }
+    }
+
+    /// As a purge does, with the ready messages that are picked.
+    func lose(where isPicked: (String) -> Bool = { _ in true }) {
+        broker.perform { $0.queues["q"]?.ready.removeAll { isPicked($0.envelope.messageID ?? "") } }
     }
 
     /// The ids of the messages, ready or unacknowledged, in the queues whose names are picked.

@@ -2,39 +2,10 @@ import Foundation
 import TestSupport
 import Testing
 import WarrenSQL
-import WarrenStore
 
 @testable import Warren
+@testable import WarrenStore
 @testable import WarrenTesting
-
-/// SQLite in memory, which can be away, and can lose a commit or only the answer to it.
-private final class FaultyDriver: SQLDriver, SQLConnection, @unchecked Sendable {
-    enum Fault { case loseCommit, loseAnswer }
-
-    let (dialect, description, mostConnections) = (Dialect.sqlite, "", 1)
-    let inner = try! SQLiteDriver(path: ":memory:").connect(until: .now + .seconds(60))
-    var isDown = false
-    var onCommit: () -> Void = {}
-    var nextFault: () -> Fault? = { nil }
-
-    func connect(until deadline: ContinuousClock.Instant) throws(SQLError) -> any SQLConnection { self }
-    func waitForNotification(until deadline: ContinuousClock.Instant) -> Bool { false }
-
-    func begin(writing: Bool, until deadline: ContinuousClock.Instant) throws(SQLError) {
-        guard !isDown else { throw .timedOut }
-        try inner.begin(writing: writing, until: deadline)
-    }
-
-    func run(_ statement: SQL, until deadline: ContinuousClock.Instant) throws(SQLError) -> [Row] {
-        guard statement.text(placeholder: { _ in "" }) == "COMMIT" else {
-            return try inner.run(statement, until: deadline)
-        }
-        defer { onCommit() }
-        guard let fault = nextFault() else { return try inner.run(statement, until: deadline) }
-        _ = try inner.run(fault == .loseCommit ? "ROLLBACK" : "COMMIT", until: deadline)
-        throw .timedOut
-    }
-}
 
 /// Takes random steps with a tracked queue, and checks the store's promises against what the handlers saw.
 private final class TrackedWalk: @unchecked Sendable {
@@ -61,8 +32,7 @@ private final class TrackedWalk: @unchecked Sendable {
     init(seed: Int, hasFaults: Bool) throws {
         let simulation = Simulation(seed: seed)
         (self.simulation, self.hasFaults) = (simulation, hasFaults)
-        store = Store(driver) { simulation.runtime.callOut($0) }
-        store.database.use(simulation.runtime)
+        store = driver.makeStore(in: simulation)
         var settings = simulation.settings
         (settings.store, settings.confirmTimeout) = (store, .seconds(2))
         publisher = Publisher(settings)
@@ -107,7 +77,7 @@ private final class TrackedWalk: @unchecked Sendable {
         #expect(rows("ended_at IS NULL OR holds_key = 1 OR due_at IS NOT NULL").isEmpty, "a row is stuck")
         #expect(accepted.isSubset(of: rows("true")), "an accepted job vanished")
         #expect(Set(rows("state = 'succeeded'")).isSubset(of: succeeded), "a success was made up")
-        #expect(Set(rows("state = 'dead'")) == Set(simulation.ids(in: "q.dead")), "a dead letter is missing")
+        #expect(simulation.ids(in: "q.dead").isEmpty, "a dead job is its row alone")
         #expect(
             rows("id LIKE 'after %'")
                 == rows("state = 'succeeded' AND id LIKE '%5' AND id NOT LIKE 'after %'").map {
@@ -121,11 +91,7 @@ private final class TrackedWalk: @unchecked Sendable {
         }
     }
 
-    private func rows(_ condition: SQL) -> [String] {
-        var rows = try! driver.inner.run(
-            "SELECT id FROM warren_jobs WHERE \(condition) ORDER BY id", until: .now + .seconds(60))
-        return rows.indices.map { try! rows[$0].next() }
-    }
+    private func rows(_ condition: SQL) -> [String] { driver.ids(where: condition) }
 
     private func perform(_ body: @escaping @Sendable () async throws -> Void) {
         pending += 1
@@ -227,13 +193,13 @@ private final class TrackedWalk: @unchecked Sendable {
                 "id = \(id) AND state = 'cancelled' AND started_at IS NULL"
             ).isEmpty,
             "overtook a job of its key": rows(
-                "job_key = \(key) AND ended_at IS NULL AND seq < (SELECT seq FROM warren_jobs WHERE id = \(id))"
+                "job_key = \(key) AND ended_at IS NULL AND seq < (SELECT seq FROM warren_job WHERE id = \(id))"
             ).isEmpty,
             "started before its group had ended": !isFirst || id != String(Self.count / 2)
                 || rows("id = \(id) AND after_group = 'g'").isEmpty
                 || rows("group_id = 'g' AND ended_at IS NULL").isEmpty,
             "started before a job that it needs": rows(
-                "state <> 'succeeded' AND seq IN (SELECT needs FROM warren_dependencies WHERE job = (SELECT seq FROM warren_jobs WHERE id = \(id)))"
+                "state <> 'succeeded' AND seq IN (SELECT needs FROM warren_dependency WHERE job = (SELECT seq FROM warren_job WHERE id = \(id)))"
             ).isEmpty,
             "used too many attempts": context.attempt <= 3,
         ]

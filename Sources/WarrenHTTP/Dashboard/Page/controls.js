@@ -1,11 +1,12 @@
 // The dashboard's dialogs that pause, resize, and remove jobs.
 import { byId, call, counting, dialogById, fieldsOf, formById, narrate, number, setFields, setText } from "./common.js";
 
-/** @param {string} queue @param {string} verb @param {Record<string, string>} change */
-async function sendCommand(queue, verb, change) {
+/** @param {string} queue @param {string} request @param {string} verb @param {Record<string, string>} change */
+async function sendCommand(queue, request, verb, change) {
   const outcome = byId("outcome");
   await narrate(outcome, `Asking the workers of ${queue}…`, async () => {
-    const { applied, refused, lasting } = await call("POST", "command", { queue, ...change });
+    const { applied, refused, lasting, failure } = await call("POST", request, { queue, ...change });
+    if (failure) throw new Error(failure);
     const span = !lasting ? ", until they exit" : change.keep ? ", and on new ones until you resume it" : ", and ended its lasting pause";
     const rest = refused ? ` Remote control is off on ${refused} more.` : "";
     return `${verb} ${queue} on ${counting(applied, "worker")}${span}.${rest}`;
@@ -26,17 +27,17 @@ function ask(id, title, act) {
 /** @param {import("./common.js").Queue} queue */
 export function askPause(queue) {
   byId("pause-now").hidden = queue.workers === 0;
-  ask("pause", `Pause ${queue.name}`, (choice) => sendCommand(queue.name, "Paused", choice === "keep" ? { paused: "true", keep: "true" } : { paused: "true" }));
+  ask("pause", `Pause ${queue.name}`, (choice) => sendCommand(queue.name, "pause", "Paused", choice === "keep" ? { keep: "true" } : {}));
 }
 
 /** @param {string} queue */
-export const resume = (queue) => sendCommand(queue, "Resumed", { paused: "false" });
+export const resume = (queue) => sendCommand(queue, "resume", "Resumed", {});
 
 /** @param {import("./common.js").Queue} queue @param {?number[]} range that of its automatic limit */
 export function askLimit(queue, range) {
   const limit = /** @type {HTMLInputElement} */ (byId("limit"));
   limit.value = range ? range.join("..") : `${Math.round(queue.slots / queue.workers)}`;
-  ask("resize", `Resize ${queue.name}`, () => sendCommand(queue.name, "Resized", { limit: limit.value }));
+  ask("resize", `Resize ${queue.name}`, () => sendCommand(queue.name, "resize", "Resized", { limit: limit.value }));
   limit.select();
 }
 
@@ -66,7 +67,7 @@ export function askPurge(queue) {
     const fields = fieldsOf(form);
     run("Reading the queue…", async () => {
       /** @type {{matched: number, total: number, names: {job: ?string, count: number}[], is_consumed: boolean}} */
-      const found = await call("POST", "match", { queue, ...fields });
+      const found = await call("POST", "backlog/count", { queue, ...fields });
       if (opening !== openings) return "";
       const jobs = `${counting(found.matched, "job")} of ${queue}`;
       setText(remove, fields.to ? `Move ${jobs} to ${fields.to}` : `Delete ${jobs} for good`);
@@ -74,8 +75,8 @@ export function askPurge(queue) {
       remove.onclick = () => {
         byId("purge-close").focus();
         run("Removing…", async () => {
-          const { removed } = await call("POST", "purge", { queue, ...fields, limit: `${found.matched}` });
-          return `${fields.to ? "Moved" : "Deleted"} ${counting(removed, "job")} of ${queue}.`;
+          const { purged, moved } = await call("POST", "backlog/purge", { queue, ...fields, limit: `${found.matched}` });
+          return `${fields.to ? "Moved" : "Deleted"} ${counting(fields.to ? moved : purged, "job")} of ${queue}.`;
         });
       };
       return [

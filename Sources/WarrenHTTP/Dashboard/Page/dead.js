@@ -7,7 +7,8 @@ import {
  * @typedef {import("./common.js").ErrorGroup} ErrorGroup
  * @typedef {{queue: string, id: ?string, job: ?string, error: string, attempts: number, failed_at: ?string, worker: ?string,
  *   body: string, size: number, is_text: boolean, is_cut: boolean}} Letter
- * @typedef {{total: number, skipped: number, next: ?string, letters: Letter[], groups: ErrorGroup[], more_groups: number}} Page
+ * @typedef {{total: number, skipped: number, next: ?string, letters: Letter[], groups: ErrorGroup[], more_groups: number,
+ *   unsummarized: number, unseen_stores: Record<string, string>}} Page
  * @typedef {{filter: Record<string, string>, starts: string[]}} View `starts` has the start of each page up to the one shown.
  */
 
@@ -38,12 +39,14 @@ function show(view, replay) {
     byId("replay-all").hidden = true;
     const done = replay ? `Replayed ${number((await replay()).replayed)}. ` : "";
     /** @type {Page} */
-    const page = await call("GET", "dead", { ...view.filter, after: view.starts[view.starts.length - 1] });
+    const page = await call("GET", "dead/list", { ...view.filter, after: view.starts[view.starts.length - 1] });
     fill(page, view);
     const range = page.total > page.letters.length ? `${number(page.skipped + 1)}–${number(page.skipped + page.letters.length)} of ` : "";
-    const group = view.filter.group ? " in this group" : "";
+    const group = view.filter["error-group"] ? " in this group" : "";
     const more = page.more_groups ? ` The summary leaves out ${counting(page.more_groups, "smaller group")}.` : "";
-    return `${done}${range}${counting(page.total, "dead letter")}${group}${page.total > 1 ? ", the newest first" : ""}.${more}`;
+    const older = page.unsummarized ? ` The summary leaves out the oldest ${number(page.unsummarized)}.` : "";
+    const unseen = Object.entries(page.unseen_stores).map(([queue, store]) => ` Those of ${queue} are in ${store}; start the dashboard with that store.`);
+    return `${done}${range}${counting(page.total, "dead letter")}${group}${page.total > 1 ? ", the newest first" : ""}.${more}${older}${unseen.join("")}`;
   }));
 }
 
@@ -51,7 +54,7 @@ function show(view, replay) {
 function fill(page, view) {
   const { filter, starts } = view;
   /** @param {ErrorGroup} group */
-  const open = (group) => show({ filter: { ...filter, queue: group.queue, job: group.job || "", group: group.error || "" }, starts: [""] });
+  const open = (group) => show({ filter: { ...filter, queue: group.queue, job: group.job || "", "error-group": group.error || "" }, starts: [""] });
   fillTable("groups", page.groups, [
     ...errorColumns.slice(0, 4),
     ["", "number wide", (group, cell) => cell.replaceChildren(button("Show", () => open(group), group.error || ""))],
@@ -64,7 +67,7 @@ function fill(page, view) {
   all.onclick = () => {
     if (!confirm(`Replay ${counting(page.total, "dead letter")} of ${filter.queue || "all queues"}?`)) return;
     byId("close-dead").focus();
-    show({ filter, starts: [""] }, () => call("POST", "replay", { ...filter, limit: `${page.total}` }));
+    show({ filter, starts: [""] }, () => call("POST", "dead/replay", { ...filter, limit: `${page.total}` }));
   };
   /** @type {[string, ?string[]][]} */
   const turns = [["newer", starts.length > 1 ? starts.slice(0, -1) : null], ["older", page.next ? [...starts, page.next] : null]];
@@ -79,14 +82,14 @@ function letterItem(letter, view) {
   const { queue, id, failed_at: failedAt } = letter;
   const facts = [queue, letter.job, counting(letter.attempts, "attempt"), failedAt && new Date(failedAt).toLocaleString(), letter.worker];
   const heading = make("div", "heading", make("b", "text", id || "(no id)"), make("span", "quiet", facts.filter(Boolean).join(" · ")));
-  if (id) heading.append(button("Replay", () => show(view, () => call("POST", "replay", { queue, id })), id));
+  if (id) heading.append(button("Replay", () => show(view, () => call("POST", "dead/replay", { queue, id })), id));
 
   const about = `Body, ${counting(letter.size, "byte")}${letter.is_text ? "" : ", in base64"}${letter.is_cut ? ", its start only" : ""}`;
   const details = make("details", "", make("summary", "", about));
   if (id && letter.is_text && !letter.is_cut) {
     const editor = Object.assign(document.createElement("textarea"), { value: letter.body, rows: 4, spellcheck: false });
     editor.setAttribute("aria-label", `Body of ${id}`);
-    const replay = () => call("POST", "replay", { queue, id, corrected: "true" }, { body: editor.value });
+    const replay = () => call("POST", "dead/replay", { queue, id, corrected: "true" }, { body: editor.value });
     details.append(editor, button("Replay with this body", () => show(view, replay), id));
   } else {
     details.append(make("pre", "", letter.body));

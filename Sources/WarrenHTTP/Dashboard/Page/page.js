@@ -13,7 +13,7 @@ import { showStore } from "./store.js";
  * @typedef {{id: string, job: ?string, queue: string, worker: string, attempt: number, seconds: number,
  *   progress: ?number}} Job
  * @typedef {{broker: string, time?: string, outage?: string, alarm: ?string, delayed: number, orphans: number,
- *   blocked_delays: ?string[], listing_gap: ?string, queues: Queue[], workers: Member[], jobs: Job[],
+ *   blocked_delays: ?string[], listing_gap: ?string, unseen_stores: Record<string, string>, queues: Queue[], workers: Member[], jobs: Job[],
  *   has_store: boolean, shown: string[], store?: import("./store.js").Store}} Status
  */
 
@@ -100,7 +100,9 @@ function fillTables(status) {
   const orphans = status.orphans ? ` ${counting(status.orphans, "orphan")} found no queue; see warren orphans list.` : "";
   const blocked = status.blocked_delays && status.blocked_delays.length
     ? ` Delays are blocked: jobs that are due cannot leave ${status.blocked_delays.join(", ")}. Is a queue full?` : "";
-  setText(byId("queues-note"), `${source}${counting(status.delayed, "delayed job")} in all.${orphans}${blocked}`);
+  const unseen = Object.keys(status.unseen_stores).sort().join(", ");
+  const stored = unseen && ` The waiting and dead jobs of ${unseen} are in a store, and are left out; start the dashboard with it.`;
+  setText(byId("queues-note"), `${source}${counting(status.delayed, "delayed job")} in all.${orphans}${blocked}${stored}`);
   const snoozes = status.queues.reduce((sum, queue) => sum + queue.snoozes, 0);
   setText(byId("errors-note"), (errors.length ? "Of the last five minutes, and of jobs that wait for a retry." : "No worker reports one.")
     + (snoozes ? ` Besides, ${counting(snoozes, "run")} ended in a snooze.` : ""));

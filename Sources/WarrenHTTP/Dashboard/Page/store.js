@@ -3,7 +3,7 @@ import { addressOf, byId, counting, fillLink, fillProgress, fillTable, number, s
 
 /**
  * @typedef {{name: string, limits: {text: string}, held_until: ?string, waiting: Record<string, number>, overdue: number,
- *   unsent: number}} StoredQueue
+ *   unsent: number, resent_at: ?string}} StoredQueue
  * @typedef {{url: string, outage: ?string, rejected_outbox: number, queues: StoredQueue[],
  *   keys: {queue: string, key: string, waiting: number, active: number, dead: number}[],
  *   groups: {id: string, total: number, finished: number, dead: number}[]}} Store
@@ -40,5 +40,9 @@ export function showStore(store) {
     ["Progress", "wide", (group, cell) => fillProgress(cell, group.finished / (group.total || 1))],
   ], (group) => group.id);
   setText(byId("stored-note"), `${queues.length ? "" : "Nothing waits in "}${store.url}`);
-  return store.rejected_outbox ? [`${counting(store.rejected_outbox, "row")} of the outbox cannot become jobs; see warren store check.`] : [];
+  return [
+    ...(store.rejected_outbox ? [`${counting(store.rejected_outbox, "row")} of the outbox cannot become jobs; see warren store check.`] : []),
+    ...store.queues.filter((queue) => queue.resent_at)
+      .map((queue) => `Workers have sent lost jobs of ${queue.name} again. Something purges, deletes or expires that queue.`),
+  ];
 }

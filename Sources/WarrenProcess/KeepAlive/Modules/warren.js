@@ -130,11 +130,12 @@ class Job {
    * `key` and the options after it need a store, as do the methods below.
    * @param {string} queue @param {string} name @param {unknown} body
    * @param {{afterMs?: number, id?: string, headers?: Record<string, unknown>, key?: string, group?: string, unique?: string,
-   *   uniqueMs?: number, debounceMs?: number, afterIds?: string[], afterGroup?: string}} [options]
+   *   uniqueMs?: number, debounceMs?: number, debounceMaxMs?: number, afterIds?: string[], afterGroup?: string}} [options]
    */
   publish(queue, name, body, options = {}) {
-    const { afterMs, id, headers, key, group, unique, uniqueMs, debounceMs, afterIds, afterGroup } = options;
-    const place = { key, group, unique, unique_ms: uniqueMs, debounce_ms: debounceMs, after_ids: afterIds, after_group: afterGroup };
+    const { afterMs, id, headers, key, group, unique, uniqueMs, debounceMs, debounceMaxMs, afterIds, afterGroup } = options;
+    const periods = { unique_ms: uniqueMs, debounce_ms: debounceMs, debounce_max_ms: debounceMaxMs };
+    const place = { key, group, unique, ...periods, after_ids: afterIds, after_group: afterGroup };
     this._followUps.push({ queue, job: name, id, headers, after_ms: afterMs, ...place, ...content("body", body) });
   }
 

@@ -125,6 +125,7 @@ class Job:
         unique: str | None = None,
         unique_for: float | None = None,
         debounce: float | None = None,
+        debounce_max: float | None = None,
         after_ids: list[str] | None = None,
         after_group: str | None = None,
     ) -> None:
@@ -135,7 +136,8 @@ class Job:
         fields = {"queue": queue, "job": name, "id": id, "headers": headers, "after_ms": after * 1000}
         place = {"key": key, "group": group, "unique": unique}
         waits = {"after_ids": after_ids, "after_group": after_group}
-        periods = {"unique_ms": unique_for and unique_for * 1000, "debounce_ms": debounce and debounce * 1000}
+        seconds = {"unique_ms": unique_for, "debounce_ms": debounce, "debounce_max_ms": debounce_max}
+        periods = {name: value and value * 1000 for name, value in seconds.items()}
         self._follow_ups.append({**fields, **place, **waits, **periods, **_content("body", body)})
 
     @property

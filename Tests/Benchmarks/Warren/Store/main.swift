@@ -9,8 +9,7 @@ import WarrenStore
 let words = Array(CommandLine.arguments.dropFirst(2))
 let numbers = words.compactMap { Int($0) }
 let done = Atomic(0)
-var settings = try PublisherSettings.fromEnvironment()
-settings.store = try .fromEnvironment()
+let settings = try PublisherSettings.fromEnvironment()
 
 @MainActor func median(of calls: [() async throws -> Void]) async throws -> Int {
     var times: [Duration] = []
@@ -33,9 +32,7 @@ case "publish":
     if let group { try await publisher.publish(Note(id: 0, text: ""), to: "bench", after: .group(group)) }
     await publisher.close()
 case "work":
-    var own = try WorkerSettings.fromEnvironment()
-    own.store = settings.store
-    let (worker, count) = (Worker(own), numbers[0])
+    let (worker, count) = (Worker(try .fromEnvironment()), numbers[0])
     let queue = worker.queue("bench")
     queue.maxConcurrentOperationCount = 100
     queue.handleEach {

@@ -1,0 +1,163 @@
+import Foundation
+import WarrenAMQP
+import WarrenSupport
+
+/// Picks jobs, wherever they are: in a store, in a queue or among the dead letters. A job must match every part that is set.
+public struct JobFilter: Hashable, Sendable {
+    /// The job's id.
+    public var id: String?
+    /// The job's queue.
+    public var queue: String?
+    /// The states, of which the job is in one. With none, it may be in any.
+    public var states: Set<JobState>
+    /// The job's name.
+    public var name: String?
+    /// The job's key.
+    public var key: String?
+    /// The job's group.
+    public var group: String?
+    /// The earliest time at which it was published, or for ``DeadLetters`` at which it failed.
+    public var since: Date?
+    /// The time before which it was published, or for ``DeadLetters`` before which it failed.
+    public var until: Date?
+    /// Text that its last error contains.
+    public var error: String?
+    /// Headers that the job has. They are compared as text, so `"42"` also matches the number and `"true"` the boolean.
+    public var headers: [String: String]
+    /// The error of the ``ErrorGroup`` that it belongs to.
+    package var groupError: String?
+    /// A job that waited for it, or for its group.
+    package var neededBy: Dependent?
+    package var scope: Scope?
+
+    package struct Dependent: Hashable, Sendable {
+        package let seq: Int
+        package let uid: Int
+        package let group: String?
+    }
+
+    /// Which of a store's jobs a request is about.
+    package enum Scope: Hashable, Sendable {
+        /// For these, `since` and `until` are about the failure.
+        case dead
+        /// Those that are dead, or were cancelled for a job that they waited for.
+        case retriable
+        /// Those that wait under a limit.
+        case inLine
+    }
+
+    /// The fields that it is read from, by the names of their flags.
+    package static let fields = [
+        "id", "queue", "state", "job", "key", "group", "since", "until", "error", "header", "error-group",
+    ]
+
+    /// Creates a filter. With no arguments it picks every job.
+    public init(
+        id: String? = nil, queue: String? = nil, states: Set<JobState> = [], name: String? = nil,
+        key: String? = nil, group: String? = nil, since: Date? = nil, until: Date? = nil,
+        error: String? = nil,
+        headers: [String: String] = [:]
+    ) {
+        (self.id, self.queue, self.states, self.name) = (id, queue, states, name)
+        (self.key, self.group, self.since, self.until) = (key, group, since, until)
+        (self.error, self.headers) = (error, headers)
+    }
+
+    package init(_ fields: Fields) throws(WarrenError) {
+        self.init(
+            id: fields["id"]?.text, queue: fields["queue"]?.text, name: fields["job"]?.text,
+            key: fields["key"]?.text,
+            group: fields["group"]?.text, since: try fields["since"]?.pastTime(),
+            until: try fields["until"]?.pastTime(),
+            error: fields["error"]?.text, headers: try fields.pairs("header"))
+        groupError = fields["error-group"]?.text
+        guard let value = fields["state"] else { return }
+        for name in value.text.split(separator: ",", omittingEmptySubsequences: false) {
+            guard let state = JobState(rawValue: name.lowercased()) else {
+                throw value.invalid(
+                    expected: "one or more of " + JobState.allCases.map(\.rawValue).joined(separator: ","))
+            }
+            states.insert(state)
+        }
+    }
+
+    /// A filter that was left out must not reach every job.
+    package func requireFilter() throws(WarrenError) {
+        guard self == JobFilter() || self == JobFilter(error: "") else { return }
+        throw WarrenError(.invalidSetting, "name the jobs by an id or a filter")
+    }
+
+    /// The same, for only these states, or `nil` if it picks none of them.
+    package func narrowed(to allowed: [JobState]) -> JobFilter? {
+        var filter = self
+        filter.states = states.isEmpty ? Set(allowed) : states.intersection(allowed)
+        return filter.states.isEmpty ? nil : filter
+    }
+
+    /// The same, for one scope of one queue or of all, or `nil` if it picks no job of that queue.
+    package func narrowed(to scope: Scope, of queue: String?) -> JobFilter? {
+        let states: [JobState] =
+            scope == .inLine ? [.waiting] : scope == .dead ? [.dead] : [.dead, .cancelled]
+        guard var filter = narrowed(to: states), queue == nil || self.queue ?? queue == queue else {
+            return nil
+        }
+        (filter.queue, filter.scope) = (queue ?? self.queue, scope)
+        return filter
+    }
+
+    // MARK: Matching
+
+    /// A job that is ready in a queue.
+    func matches(_ message: Message, in queue: String) -> Bool {
+        let record = JobRecord(message.envelope.headers)
+        return matches(message, in: queue, state: .ready, at: record.readyAt ?? message.timestamp)
+            && matches(error: record.error, of: message.name, in: queue)
+    }
+
+    func matches(_ letter: DeadLetter) -> Bool {
+        matches(letter.message, in: letter.queue, state: .dead, at: letter.failedAt)
+            && matches(error: letter.error, of: letter.message.name, in: letter.queue)
+    }
+
+    package func matches(error text: String?, of job: String?, in queue: String) -> Bool {
+        func key(_ error: String, of job: String?) -> ErrorGroup.Key {
+            ErrorGroup(
+                queue: queue, jobName: job, error: error.shortened(to: JobRecord.longestError + 100),
+                exampleID: nil
+            ).key
+        }
+        return error.map { $0.isEmpty || text?.contains($0) == true } ?? true
+            && groupError.map { key($0, of: name) == key(text ?? "", of: job) } ?? true
+    }
+
+    package func matches(headersOf message: Message) -> Bool {
+        headers.allSatisfy { name, text in message.envelope.headers[name]?.reads(as: text) == true }
+    }
+
+    /// One that does not say its time is left out by a filter on that.
+    private func matches(_ message: Message, in queue: String, state: JobState, at time: Date?) -> Bool {
+        let texts = [(id, message.id), (name, message.name), (self.queue, queue)]
+        return texts.allSatisfy { $0 == nil || $0 == $1 } && (key == nil || key == message.key)
+            && (group == nil || group == message.group) && (states.isEmpty || states.contains(state))
+            && neededBy == nil
+            && since.map { $0 <= time ?? .distantPast } ?? true
+            && until.map { $0 > time ?? .distantFuture } ?? true
+            && matches(headersOf: message)
+    }
+}
+
+/// A ``JobFilter``, as ``Jobs`` takes it.
+public typealias JobQuery = JobFilter
+/// A ``JobFilter``, as ``DeadLetters`` takes it.
+public typealias DeadLetterFilter = JobFilter
+
+extension FieldValue {
+    fileprivate func reads(as text: String) -> Bool {
+        switch self {
+        case .bool(let value): value == Bool(text)
+        case .string, .bytes: HeaderValue(field: self).data?.elementsEqual(text.utf8) == true
+        default:
+            int.map { $0 == Int(text) } ?? HeaderValue(field: self).double.map { $0 == Double(text) } ?? false
+        }
+    }
+}

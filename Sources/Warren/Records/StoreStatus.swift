@@ -1,0 +1,124 @@
+import Foundation
+import WarrenSupport
+
+/// What waits in a store and why, as `status`, the metrics and the dashboard show it.
+package struct StoreStatus: Sendable {
+    package enum Reason: String, CaseIterable, Sendable {
+        case time, jobs, key, rate, concurrency
+    }
+
+    package struct Queue: Sendable {
+        package let name: String
+        package let isTracked: Bool
+        package let limits: QueueLimits
+        package let heldUntil: Date?
+        package var waiting: [Reason: Int] = [:]
+        package var retrying = 0
+        /// The jobs that a relay should have dealt with by now.
+        package var overdue = 0
+        /// The jobs that the broker has not confirmed.
+        package var unsent = 0
+        package var dead = 0
+        /// When its workers last sent a lost message again, if that was lately.
+        package var resentAt: Date?
+
+        package init(name: String, isTracked: Bool, limits: QueueLimits, heldUntil: Date?) {
+            (self.name, self.isTracked, self.limits, self.heldUntil) = (name, isTracked, limits, heldUntil)
+        }
+
+        package var allWaiting: Int { waiting.values.reduce(0, +) }
+    }
+
+    package struct Key: Sendable {
+        package let queue: String
+        package let key: String
+        package let waiting: Int
+        /// The jobs that count against its concurrency, and of those the dead ones.
+        package let active: Int
+        package let dead: Int
+
+        package init(queue: String, key: String, waiting: Int, active: Int, dead: Int) {
+            (self.queue, self.key, self.waiting, self.active, self.dead) = (queue, key, waiting, active, dead)
+        }
+    }
+
+    package let description: String
+    /// Why the store cannot be read. Nothing else is known then.
+    package var outage: String?
+    package var queues: [Queue] = []
+    /// Those with the longest lines.
+    package var keys: [Key] = []
+    /// The first few that have unfinished members.
+    package var groups: [(id: String, counts: JobCounts)] = []
+    package var outbox = 0
+    package var rejectedOutbox = 0
+
+    package init(description: String, outage: String? = nil) {
+        (self.description, self.outage) = (description, outage)
+    }
+
+    package subscript(queue name: String) -> Queue? { queues.first { $0.name == name } }
+}
+
+extension StoreStatus {
+    package var json: JSONMembers {
+        let busiest: [JSONMembers] = keys.map {
+            ["queue": $0.queue, "key": $0.key, "waiting": $0.waiting, "active": $0.active, "dead": $0.dead]
+        }
+        return [
+            "url": description, "outage": outage, "outbox": outbox, "rejected_outbox": rejectedOutbox,
+            "keys": busiest,
+            "groups": groups.map { ["id": $0.id] + $0.counts.json }, "queues": queues.map(\.json),
+        ]
+    }
+
+    /// No key or group is a label, since there is no end to them.
+    var metrics: [Metric] {
+        let tracked = queues.filter(\.isTracked)
+        func each(_ value: (Queue) -> Int) -> [([String: String], Int)] {
+            tracked.map { (["queue": $0.name], value($0)) }
+        }
+        return [
+            Metric("warren_store_up", .gauge, "1 while the store answers.", [([:], outage == nil ? 1 : 0)]),
+            Metric(
+                "warren_store_waiting_jobs", .gauge, "Jobs that wait in the store, by what they wait for.",
+                tracked.flatMap { queue in
+                    Reason.allCases.map {
+                        (["queue": queue.name, "reason": $0.rawValue], queue.waiting[$0] ?? 0)
+                    }
+                }),
+            Metric(
+                "warren_store_retrying_jobs", .gauge, "Jobs that wait in the store for their next attempt.",
+                each(\.retrying)),
+            Metric(
+                "warren_store_overdue_jobs", .gauge, "Jobs that are due, and that no worker has relayed.",
+                each(\.overdue)),
+            Metric(
+                "warren_store_unsent_jobs", .gauge, "Ready jobs that the broker has not confirmed.",
+                each(\.unsent)),
+            Metric(
+                "warren_store_losing_messages", .gauge,
+                "1 for 10 minutes after a lost message was sent again.",
+                each { $0.resentAt == nil ? 0 : 1 }),
+            Metric(
+                "warren_store_outbox_rows", .gauge, "Rows of the outbox that wait for a relay.",
+                outage == nil ? [([:], outbox)] : []),
+            Metric(
+                "warren_store_rejected_outbox_rows", .gauge, "Rows of the outbox that cannot become jobs.",
+                outage == nil ? [([:], rejectedOutbox)] : []),
+        ]
+    }
+}
+
+extension StoreStatus.Queue {
+    fileprivate var json: JSONMembers {
+        [
+            "name": name, "tracked": isTracked,
+            "limits": limits.json + ["text": limits.phrases.joined(separator: ", ")], "held_until": heldUntil,
+            "retrying": retrying,
+            "waiting": Dictionary(
+                uniqueKeysWithValues: StoreStatus.Reason.allCases.map { ($0.rawValue, waiting[$0] ?? 0) }),
+            "overdue": overdue, "unsent": unsent, "dead": dead, "resent_at": resentAt,
+        ]
+    }
+}

@@ -1,0 +1,69 @@
+import WarrenAMQP
+import WarrenSupport
+
+/// Creates queues ahead of time with all that their workers and publishers can need, and says which store they have.
+package struct DeclareQueues: CatalogRequest {
+    package static let name = "declare",
+        fields = ["queue", "queue-kind", "format", "track", "no-track", "retention", "move-store"]
+    package let role = Role.operate
+    private let queues: [String]
+    private let given: RecordedSettings
+    /// Whether the queues are taken from a store that has claimed them.
+    private let movesStore: Bool
+
+    package init(_ fields: Fields) throws(WarrenError) {
+        try fields.allowOnlyOne(of: "move-store", "no-track")
+        var settings = QueueSettings()
+        try settings.read(recorded: { fields[$0] })
+        movesStore = try fields["move-store"]?.boolean() == true
+        if movesStore { settings.isTracked = true }
+        (queues, given) = (fields.all("queue").map(\.text), settings.given)
+    }
+
+    package func json(of output: Void) -> JSONMembers { ["declared": queues] }
+
+    package func perform(in session: Session) async throws(WarrenError) {
+        for name in queues { try QueueLayout.validate(session.reach(name)) }
+        let (broker, log) = (session.settings.broker, session.settings.log)
+        let jobs =
+            session.settings.store != nil || given.isTracked == true || given.retention != nil
+            ? try session.jobs : nil
+        var records: [(layout: QueueLayout, isTracked: Bool?, mark: StoreMark?)] = []
+        for name in queues {
+            let (recorded, mark) =
+                try await jobs?.store.editor.record(given, of: name) as (RecordedSettings, StoreMark?)? ?? (
+                    given, nil
+                )
+            let layout = QueueLayout(
+                name: name, kind: recorded.kind ?? .quorum, format: recorded.format ?? .warren)
+            records.append((layout, recorded.isTracked, mark))
+        }
+        try await BrokerSession.with(broker, name: "warren declare") { session throws(TransportError) in
+            for (layout, isTracked, mark) in records {
+                if movesStore || given.isTracked == false {
+                    try await StoreMark.remove(of: layout.name, on: session.connection)
+                }
+                if let mark, isTracked == true {
+                    try await claim(layout.name, for: mark, on: session.connection, runtime: broker.runtime)
+                }
+            }
+            try await Declarer.on(session.connection, log: log) { declarer throws(TransportError) in
+                for record in records { try await declarer.declare(record.layout) }
+                try await declarer.declareFleet()
+                try await declarer.declareDelays(upTo: .init(level: DelayChain.levels.upperBound - 1))
+            }
+            await QueueRegistry(session: session, runtime: broker.runtime).add(queues, log: log)
+        }
+    }
+
+    private func claim(
+        _ queue: String, for mark: StoreMark, on connection: any Connection, runtime: any Runtime
+    )
+        async throws(TransportError)
+    {
+        guard try await mark.claim(queue, on: connection, runtime: runtime) else { return }
+        try await InboxChannel.on(connection, runtime: runtime) { channel throws(TransportError) in
+            _ = try await channel.publish([mark.envelope], key: StoreMark.queueName(for: queue))
+        }
+    }
+}

@@ -1,0 +1,118 @@
+import Foundation
+import WarrenSupport
+
+// All that Warren asks of a store. `WarrenStore` has the other side.
+
+package protocol StoreEngine: AnyObject, Sendable {
+    var description: String { get }
+
+    /// Has a test's clock stand in for the database's.
+    func use(_ clock: any Runtime)
+    /// Returns the version of its schema.
+    func migrate() async throws(WarrenError) -> Int
+    /// With no names, of every queue.
+    func status(of queues: [String]) async -> StoreStatus
+
+    func makeClient(_ link: BrokerLink) -> StoreClient
+    func makeServices(_ link: BrokerLink, worker id: String, giveUpAfter: Duration?) -> any StoreServices
+}
+
+/// How a store reaches the broker from one publisher or worker, and where it reports.
+package struct BrokerLink: Sendable {
+    package let broker: Broker
+    package let publisher: ConfirmingPublisher
+    package let declares: Bool
+    package let log: Log
+    package let monitor: Monitor
+
+    package var runtime: any Runtime { broker.runtime }
+}
+
+package struct StoreClient: Sendable {
+    package let intake: any StoreIntake
+    package let reader: any StoreReader
+    package let editor: any StoreEditor
+
+    package init(intake: any StoreIntake, reader: any StoreReader, editor: any StoreEditor) {
+        (self.intake, self.reader, self.editor) = (intake, reader, editor)
+    }
+}
+
+/// Takes new jobs. One is stored once its row is committed, and is then sent if it may go.
+package protocol StoreIntake: PublishTarget {
+    /// Whether it has jobs that the broker has not confirmed.
+    var isSending: Bool { get }
+
+    /// It throws if another store has claimed the queue.
+    func tracks(_ queue: String, timeout: Duration) async throws(WarrenError) -> Bool
+    func makeGroup(_ id: String) async throws(WarrenError)
+    func drain(timeout: Duration) async
+    func close()
+}
+
+/// Reading never migrates a store.
+package protocol StoreReader: Sendable {
+    /// With its message and result.
+    func job(_ id: String, in queue: String?) async throws(WarrenError) -> TrackedJob
+    func wait(for id: String, in queue: String?, timeout: Duration) async throws(WarrenError) -> TrackedJob
+    func page(of filter: JobFilter, _ paging: Paging) async throws(WarrenError) -> JobPage
+    func counts(matching filter: JobFilter) async throws(WarrenError) -> JobCounts
+    func history(of queues: [String], since: Date, step: Duration) async throws(WarrenError) -> [HistoryPoint]
+    func limits(of queue: String) async throws(WarrenError) -> (limits: QueueLimits, heldUntil: Date?)
+    func isTracked(_ queue: String) async throws(WarrenError) -> Bool
+    func mark() async throws(WarrenError) -> StoreMark
+    /// A time by the store's clock before which every job so far was published, those of the outbox too.
+    func presentBound() async throws(WarrenError) -> Date
+    /// For each letter, whether its job has a row, which then speaks for it.
+    func knows(_ letters: [DeadLetter]) async throws(WarrenError) -> [Bool]
+}
+
+/// What a person can have done to a job.
+package enum JobChange: Sendable {
+    case cancel(reason: String)
+    case runNow
+    /// With a `body`, in place of the job's own.
+    case replay(body: Data?)
+    /// For a dead job.
+    case discard
+    case move(to: QueueLayout)
+}
+
+package protocol StoreEditor: Sendable {
+    /// Works in steps, and returns how many jobs it changed. `observe` hears their names.
+    func apply(_ change: JobChange, to filter: JobFilter, limit: Int, observe: @Sendable ([String?]) -> Void)
+        async throws(WarrenError) -> Int
+    /// The same for messages that are about to leave a queue. Says of each whether it is for one of the store's rows.
+    func apply(_ change: JobChange, to messages: [Message], of queue: String) async throws(WarrenError)
+        -> [Bool]
+    /// Sees that each letter's job has a row, so that the letter can go.
+    func adopt(_ letters: [DeadLetter]) async throws(WarrenError)
+    /// Says until when a queue's messages are being put in another order, so that none of them is taken for lost.
+    func noteScan(of queue: String, lasting duration: Duration) async throws(WarrenError)
+    func save(checkpoint: Data, of claim: Claim) async throws(WarrenError)
+
+    /// Records the settings that were given, and returns all that the queue now has, and the store's mark.
+    func record(_ given: RecordedSettings, of queue: String) async throws(WarrenError) -> (
+        RecordedSettings, StoreMark
+    )
+    func changeLimits(of layout: QueueLayout, _ change: @escaping @Sendable (inout QueueLimits) -> Void)
+        async throws(WarrenError)
+    func hold(_ layout: QueueLayout, for duration: Duration) async throws(WarrenError)
+    func check(resending: Bool) async throws(WarrenError) -> StoreCheck
+}
+
+/// What a store does in one worker.
+package protocol StoreServices: AnyObject, Sendable {
+    /// `untracked` takes the jobs that the store has no part in. `collectLetters` hands the queue's dead letters to the store.
+    func makeBackend(
+        for queue: String, given: RecordedSettings, untracked: any JobBackend,
+        collectLetters: @escaping @Sendable () async throws -> Void
+    ) -> any JobBackend
+    /// `fail` is called if the worker cannot go on.
+    func start(serving queues: [any ServedQueue], orElse fail: @escaping @Sendable (WarrenError) -> Void)
+    /// Returns once the store has answered, or has had a moment to.
+    func waitForStore() async
+    func finish() async
+    /// For a test's clock, which would never bring the next poll: returns when the next row is due, or `.zero` while there is work.
+    func catchUp() async throws(WarrenError) -> Duration?
+}

@@ -1,0 +1,159 @@
+import Warren
+import WarrenSQL
+import WarrenSupport
+
+/// Tells the store that a worker lives and what it has done, and keeps its tracked queues from taking jobs while
+/// the store is away.
+final class Heartbeat: Sendable {
+    private struct State {
+        var given: [String: RecordedSettings] = [:]
+        /// The queues' records, from the first beat on.
+        var records: [String: RecordedSettings]?
+        var isLeading = false
+        /// The uptimes of the first and the last beat of an unbroken series.
+        var series: (first: Duration, last: Duration)?
+        /// The last error of a claim or a completion that was not an outage, until the next beat reports it.
+        var refusal: WarrenError?
+    }
+
+    /// A shorter outage is not worth sending the waiting jobs back for.
+    private static let patience = Duration.seconds(3)
+
+    let worker: WorkerName
+    private let store: SQLStore
+    private let link: BrokerLink
+    private let state: Awaitable<State>
+    private let meter = Locked(HistoryMeter())
+
+    private var runtime: any Runtime { link.runtime }
+
+    init(store: SQLStore, _ link: BrokerLink, worker id: String) {
+        (self.store, self.link, worker, state) = (
+            store, link, WorkerName(id: id), Awaitable(State(), runtime: link.runtime)
+        )
+    }
+
+    var isRegistered: Bool { state.read { $0.records != nil } }
+    /// Whether this worker does what only one need.
+    var isLeading: Bool { state.read { $0.isLeading } }
+
+    /// For how long its beats have all come through. Another worker's silence means something only within that time.
+    var steadyFor: Duration {
+        state.read { $0.series }.map {
+            runtime.uptime - $0.last > WorkerTable.lapse ? .zero : $0.last - $0.first
+        } ?? .zero
+    }
+
+    /// Call this for each queue before the first beat.
+    func add(_ queue: String, given: RecordedSettings) {
+        state.update { $0.given[queue] = $0.given[queue] ?? given }
+    }
+
+    /// `nil` if there has been no beat, and it is not to wait or its task is cancelled.
+    func record(of queue: String, waiting: Bool) async -> RecordedSettings? {
+        if waiting { await waitForFirstBeat() }
+        return state.read { $0.records?[queue] }
+    }
+
+    @discardableResult
+    func waitForFirstBeat(timeout: Duration? = nil) async -> Bool {
+        await state.wait(timeout: timeout) { $0.records != nil }
+    }
+
+    func hear(of refusal: WarrenError) {
+        state.update { $0.refusal = refusal }
+    }
+
+    /// Runs until the task is cancelled. It throws if the store refuses the first beat, or if the worker gives up.
+    func run(for queues: [any ServedQueue], giveUpAfter: Duration?) async throws(WarrenError) {
+        var outage: (start: Duration, reportedAt: Duration)?
+        var down: [any ServedQueue] = []
+        repeat {
+            let start = runtime.uptime
+            do throws(WarrenError) {
+                if let refusal = state.update({ $0.refusal.take() }) { throw refusal }
+                let isFirst = !isRegistered
+                if isFirst { try await register() } else { try await beat(for: queues) }
+                if isFirst || outage != nil { link.log(.info, "Connected", ["store": store.description]) }
+                outage = nil
+                for queue in exchange(&down, with: []) { queue.setDown(false) }
+            } catch {
+                guard !Task.isCancelled else { return }
+                state.update { $0.series = nil }
+                if error.code != .unavailable, !isRegistered { throw error }
+                let (began, now) = (outage?.start ?? start, runtime.uptime)
+                if let giveUpAfter, now - began >= giveUpAfter {
+                    throw WarrenError(.unavailable, "gave up after \(giveUpAfter.text): \(error)")
+                }
+                if outage.map({ now - $0.reportedAt > .seconds(60) }) ?? true {
+                    outage = (began, now)
+                    link.log(
+                        .warning, "Tracked jobs neither start nor settle until the store is back",
+                        ["error": error.description])
+                }
+                guard down.isEmpty, now - began >= Self.patience || error.code != .unavailable else {
+                    continue
+                }
+                down = queues.filter { queue in
+                    state.read { $0.records?[queue.layout.name]?.isTracked == true }
+                }
+                for queue in down { queue.setDown(true) }
+            }
+        } while await runtime.sleep(for: outage == nil ? WorkerTable.heartbeat : .milliseconds(500))
+    }
+
+    /// Writes the last minute's history, and says that the worker has gone.
+    func leave(_ queues: [any ServedQueue]) async {
+        guard isRegistered else { return }
+        let (minutes, worker) = (meter.withLock { $0.unwritten(of: queues, at: runtime.date) }, worker)
+        _ = try? await store.write { sql in
+            try History.write(minutes, of: worker.process, in: sql)
+            try WorkerTable(sql: sql).remove(worker)
+        }
+    }
+
+    private func register() async throws(WarrenError) {
+        let (given, worker, host) = (
+            state.read { $0.given }.sorted { $0.key < $1.key }, worker, link.broker.virtualHost
+        )
+        let (changes, isLeading) = try await store.write { sql in
+            try WorkerTable(sql: sql).refuseOthers(than: host)
+            return (
+                try given.map { try QueueRecord.set($1, of: $0, in: sql) },
+                try WorkerTable(sql: sql).beat(of: worker, in: host)
+            )
+        }
+        for change in changes {
+            change.report(to: link.log)
+            guard change.after.isTracked, change.after.layout.format == .celery else { continue }
+            link.log(
+                .warning,
+                "The store never learns of a tracked task that one of Celery's own workers runs; while those serve this queue, use --no-track",
+                ["queue": change.after.name])
+        }
+        noteBeat(isLeading: isLeading)
+        state.update {
+            $0.records = Dictionary(changes.map { ($0.after.name, $0.after.settings) }) { first, _ in first }
+        }
+    }
+
+    private func beat(for queues: [any ServedQueue]) async throws(WarrenError) {
+        let (minutes, worker, host) = (
+            meter.withLock { $0.unwritten(of: queues, at: runtime.date) }, worker, link.broker.virtualHost
+        )
+        let isLeading = try await store.run(minutes.isEmpty ? .statement : .write) { sql in
+            try History.write(minutes, of: worker.process, in: sql)
+            return try WorkerTable(sql: sql).beat(of: worker, in: host)
+        }
+        meter.withLock { $0.noteWritten() }
+        noteBeat(isLeading: isLeading)
+    }
+
+    private func noteBeat(isLeading: Bool) {
+        let now = runtime.uptime
+        state.update { state in
+            let first = state.series.flatMap { now - $0.last <= WorkerTable.lapse ? $0.first : nil }
+            (state.series, state.isLeading) = ((first ?? now, now), isLeading)
+        }
+    }
+}

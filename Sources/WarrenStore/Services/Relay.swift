@@ -1,0 +1,138 @@
+import Warren
+import WarrenSQL
+import WarrenSupport
+
+/// Publishes the store's rows that may go, of every queue. Each worker runs one and looks once a second. The worker
+/// that leads looks closely for all, since a notification would slow the application's own commits.
+final class Relay: Sendable {
+    private enum Work: Hashable {
+        case jobs(queue: String)
+        case messages, wakes, outbox
+    }
+
+    private struct State {
+        var stride = Stride()
+        /// What another transaction has locked, and until when to leave it alone.
+        var avoided: [Work: Duration] = [:]
+        /// While anybody has a snapshot open, a look at all that is due passes over every job that has been. So between
+        /// those, it looks only from this time on.
+        var floor: (time: Int, until: Duration)?
+        var lastComplaint: Duration?
+    }
+
+    private static let closeInterval = Duration.milliseconds(50)
+
+    private let store: SQLStore
+    private let link: BrokerLink
+    private let sender: DispatchSender
+    private let heartbeat: Heartbeat
+    private let state = Locked(State())
+
+    private var runtime: any Runtime { link.runtime }
+
+    init(store: SQLStore, _ link: BrokerLink, sender: DispatchSender, heartbeat: Heartbeat) {
+        (self.store, self.link, self.sender, self.heartbeat) = (store, link, sender, heartbeat)
+    }
+
+    /// Runs until the task is cancelled. A worker that the store has not accepted may have another broker.
+    func run() async {
+        await heartbeat.waitForFirstBeat()
+        while await sender.waitForRoom(), !Task.isCancelled {
+            let seen = store.wakeUps.read { $0 }
+            // A step is seen through, or what it has committed would wait for its deadline.
+            let pause = await runtime.spawn { await self.runOnce() }.value
+            guard pause > .zero else { continue }
+            await race(
+                { await self.store.wakeUps.wait { $0 != seen } }, { await self.runtime.sleep(for: pause) })
+        }
+    }
+
+    /// Has it look at everything now.
+    func wake() {
+        state.withLock { ($0.floor, $0.avoided) = (nil, [:]) }
+        store.wakeUps.update { $0 += 1 }
+    }
+
+    /// Takes a step with each kind of work that there is, and returns how long it is until the next.
+    func runOnce() async -> Duration {
+        let uptime = runtime.uptime
+        let (floor, avoided) = state.withLock { state in
+            state.avoided = state.avoided.filter { $0.value > uptime }
+            return (state.floor.flatMap { $0.until > uptime ? $0 : nil }, Set(state.avoided.keys))
+        }
+        let queues = avoided.compactMap { if case .jobs(let queue) = $0 { queue } else { nil } }
+        let outlook: DueJobs.Outlook
+        do {
+            outlook = try await store.run(.statement) {
+                try DueJobs.Outlook(
+                    from: floor?.time ?? .min, upTo: SQLStore.pollInterval, avoiding: queues, in: $0)
+            }
+        } catch {
+            complain(of: error)
+            return SQLStore.pollInterval
+        }
+        let recent = min(outlook.nextJob ?? .max, outlook.now - SQLStore.pollInterval.milliseconds)
+        state.withLock { $0.floor = (recent, floor?.until ?? uptime + SQLStore.pollInterval) }
+        let all: [Work?] = [
+            outlook.hasWakes ? .wakes : nil, outlook.dueQueue.map(Work.jobs),
+            outlook.nextMessage ?? .max <= outlook.now ? .messages : nil,
+            outlook.hasOutbox ? .outbox : nil,
+        ]
+        var hasWorked = false
+        for work in all.compactMap({ $0 }) where !avoided.contains(work) {
+            if await step(work, from: recent) { hasWorked = true }
+        }
+        let interval = heartbeat.isLeading || outlook.hasWork ? Self.closeInterval : SQLStore.pollInterval
+        return hasWorked
+            ? .zero : min(outlook.untilDue.flatMap { $0 > .zero ? $0 : nil } ?? interval, interval)
+    }
+
+    /// Returns whether it got anything done.
+    private func step(_ work: Work, from floor: Int) async -> Bool {
+        let limit = state.withLock { $0.stride.rows }
+        do {
+            let queues: Set<String> = if case .jobs(let queue) = work { [queue] } else { [] }
+            let ((count, rejections), dispatches) = try await store.change(
+                queues, runtime, access: .impatientWrite
+            ) {
+                gate -> (count: Int, rejections: [OutboxRows.Rejection]) in
+                switch work {
+                case .jobs(let queue):
+                    (
+                        try DueJobs(gate: gate).examine(
+                            where: "queue || '' = \(queue)", from: floor, atMost: limit), []
+                    )
+                case .messages: (try gate.dispatches.addOverdue(atMost: limit), [])
+                case .wakes: (try Prerequisites(table: gate.table).wakeMore(atMost: limit) ? 1 : 0, [])
+                case .outbox: try OutboxRows(gate: gate).take(atMost: limit)
+                }
+            }
+            sender.send(dispatches)
+            for row in rejections {
+                link.log(
+                    .error, "A row of warren_outbox cannot become a job, and stays there with its error",
+                    ["seq": String(row.seq), "error": row.error])
+            }
+            state.withLock { $0.stride.widen() }
+            return count > 0
+        } catch {
+            complain(of: error)
+            state.withLock { state in
+                if error.isTooSlow { state.stride.halve() }
+                state.avoided[work] = runtime.uptime + SQLStore.pollInterval
+            }
+            return false
+        }
+    }
+
+    /// The heartbeat reports an outage.
+    private func complain(of error: WarrenError) {
+        if error.isTooSlow { return Stride.report(error, to: link.log) }
+        let now = runtime.uptime
+        guard ![.unavailable, .blocked, .cancelled].contains(error.code),
+            state.withLock({ $0.lastComplaint }).map({ now - $0 > .seconds(60) }) ?? true
+        else { return }
+        state.withLock { $0.lastComplaint = now }
+        link.log(.error, "Cannot relay the jobs that are due; trying again", ["error": error.description])
+    }
+}

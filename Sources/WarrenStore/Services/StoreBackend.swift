@@ -1,0 +1,271 @@
+import Warren
+import WarrenAMQP
+import WarrenSupport
+
+/// The backend of a queue whose worker has a store: a claim before each job runs, and a completion before its ack.
+///
+/// Both wait for as long as the store is away. The calls of jobs that run together share transactions.
+final class StoreBackend: JobBackend {
+    private let queue: String
+    private let store: SQLStore
+    private let link: BrokerLink
+    private let sender: DispatchSender
+    private let heartbeat: Heartbeat
+    private let rescuer: Rescuer
+    private let given: RecordedSettings
+    /// It takes the jobs that the store has no part in.
+    private let untracked: any JobBackend
+    private let collectLetters: @Sendable () async throws -> Void
+    private let claims: Batcher<ClaimRequest, ClaimAnswer>
+    private let completions: Batcher<Completion, Commit?>
+    private let lastToken = Locked(Int.random(in: 1..<1 << 62))
+    /// The queue's record, once the heartbeat has it.
+    private let tracking = Locked((isTracked: false, isRescued: false))
+
+    private var runtime: any Runtime { link.runtime }
+
+    init(
+        queue: String, given: RecordedSettings, untracked: any JobBackend,
+        collectLetters: @escaping @Sendable () async throws -> Void, store: SQLStore, _ link: BrokerLink,
+        sender: DispatchSender, heartbeat: Heartbeat
+    ) {
+        (self.queue, self.given, self.untracked, self.store) = (queue, given, untracked, store)
+        (self.collectLetters, self.link, self.sender, self.heartbeat) = (
+            collectLetters, link, sender, heartbeat
+        )
+        rescuer = Rescuer(queue: queue, store: store, link, sender: sender, heartbeat: heartbeat)
+        claims = Batcher(link.runtime, log: link.log) { requests throws(WarrenError) in
+            let (answers, dispatches) = try await store.change([queue], link.runtime) {
+                try Claims(gate: $0, queue: queue, store: store.id, worker: heartbeat.worker).answer(requests)
+            }
+            sender.send(dispatches)
+            return answers
+        }
+        completions = Batcher(link.runtime, log: link.log) { completions throws(WarrenError) in
+            let queues = Set([queue] + completions.flatMap { $0.followUps.map(\.layout.name) })
+            let (answers, dispatches) = try await store.change(queues, link.runtime) {
+                try Completions(gate: $0, queue: queue).record(completions)
+            }
+            sender.send(dispatches)
+            return answers
+        }
+    }
+
+    // MARK: The queue
+
+    /// A queue that is said to be untracked does not wait for the store.
+    func recordedSettings() async -> RecordedSettings? {
+        guard
+            let record = await heartbeat.record(of: queue, waiting: given.isTracked != false)
+                ?? (given.isTracked == false ? given : nil)
+        else { return nil }
+        // Celery's own workers tell the store nothing, so a task that one of them has run would look lost.
+        let isTracked = record.isTracked == true
+        tracking.withLock {
+            $0 = (isTracked, isTracked && (record.format != .celery || given.isTracked == true))
+        }
+        return record
+    }
+
+    func claim(_ layout: QueueLayout, on connection: any Connection) async throws(TransportError) {
+        guard store.id != 0 else { return }
+        let mark = store.mark
+        guard tracking.withLock({ $0.isTracked }), layout.declares else {
+            try await mark.check(queue, on: connection, runtime: runtime)
+            if given.isTracked == false, layout.declares {
+                try? await StoreMark.remove(of: queue, on: connection)
+            }
+            return
+        }
+        guard try await mark.claim(queue, on: connection, runtime: runtime) else { return }
+        // Not on this connection, which an alarm would then block.
+        let message = OutgoingMessage(replacing: mark.envelope, in: StoreMark.queueName(for: queue))
+        _ = link.publisher.submit(message, timeout: .century) { _ in }
+    }
+
+    func tend(_ queue: any ServedQueue, on connection: any Connection) async {
+        guard tracking.withLock({ $0.isTracked }) else { return }
+        async let _ = LetterCollector(layout: queue.layout, runtime: runtime, collect: collectLetters).run(
+            on: connection)
+        await rescuer.run(for: queue, resends: tracking.withLock { $0.isRescued }, on: connection)
+    }
+
+    func hasJobsToCome() async -> Bool {
+        let (isTracked, isRescued) = tracking.withLock { $0 }
+        guard isTracked else { return false }
+        let countsSent = isRescued && rescuer.isWatching
+        return
+            (try? await store.read { [queue] in
+                try DueJobs.arePending(in: queue, countingSent: countsSent, $0)
+            }) != false
+    }
+
+    func drain() async {
+        await claims.drain()
+        await completions.drain()
+    }
+
+    func close() {
+        claims.close()
+        completions.close()
+    }
+
+    /// On a queue that Celery shares, a task that is left to Celery needs no row.
+    private func tracks(_ job: any DeliveredJob) -> Bool {
+        job.record.ticket != nil || (tracking.withLock { $0.isTracked } && !job.isLeftToCelery)
+    }
+
+    // MARK: Claiming
+
+    func admit(_ job: any DeliveredJob) -> Answer<Admission> {
+        guard tracks(job) else { return untracked.admit(job) }
+        rescuer.noteArrival(of: job)
+        return .later { await self.claim(job, needsPermit: true) }
+    }
+
+    func release(_ claim: Claim, of job: any DeliveredJob) {
+        completions.submit(
+            Completion(claim: claim, settlement: Settlement(.requeue), attempt: job.attempt, hasRun: false)
+        ) { _ in }
+    }
+
+    private func claim(_ job: any DeliveredJob, needsPermit: Bool) async -> Admission {
+        let record = job.record
+        var request = ClaimRequest(
+            id: job.id, ticket: record.ticket, attempt: job.attempt,
+            token: lastToken.withLock { exchange(&$0, with: $0 + 1) },
+            readyAt: record.readyAt, isNew: !job.hasOwnID, mayTakeOver: job.isRedelivered,
+            isReplay: record.isReplay, needsPermit: needsPermit
+        ) { NewJob(job) }
+        let size = record.ticket == nil ? job.delivery.envelope.body.count : 0
+        var (permit, lapses) = (Permit?.none, 0)
+        while let answer = await persist({ () throws(WarrenError) in
+            try await claims.answer(to: request, size: size)
+        }) {
+            switch answer {
+            case .run(let claim, let new):
+                // A store that is always this slow must not stop the queue, so a permit that keeps lapsing lasts longer.
+                guard let held = new ?? permit,
+                    runtime.uptime > held.start + held.life * (1 << min(max(lapses - 2, 0), 10)),
+                    !Task.isCancelled
+                else { return .claimed(claim) }
+                (permit, lapses, request.needsPermit) = (nil, lapses + 1, true)
+            case .wait(let new):
+                guard await job.wait(until: new.start) else { return .settle(.requeue) }
+                (permit, request.needsPermit) = (new, false)
+            case .settle(let disposition): return .settle(disposition)
+            case .otherStore: return .halt("its message is from another store than \(store.mark.location)")
+            }
+        }
+        return .settle(.requeue)
+    }
+
+    // MARK: Completing
+
+    func commit(_ settlement: Settlement, of job: any DeliveredJob) -> Answer<Commit> {
+        if let claim = job.claim { return .later { await self.complete(settlement, of: job, under: claim) } }
+        // A suspect is convicted without a run, and so has no claim yet.
+        guard case .deadLetter = settlement.disposition, tracks(job) else {
+            return untracked.commit(settlement, of: job)
+        }
+        return .later { [self] in
+            switch await claim(job, needsPermit: false) {
+            case .claimed(let claim):
+                job.note(claim)
+                return await complete(settlement, of: job, under: claim)
+            case .settle(let disposition): return .replaced(by: disposition)
+            default: return .replaced(by: .requeue)
+            }
+        }
+    }
+
+    private func complete(_ settlement: Settlement, of job: any DeliveredJob, under claim: Claim) async
+        -> Commit
+    {
+        let commit = await record(Completion(settlement, of: job, under: claim))
+        guard case .done = commit else { return commit }
+        for _ in settlement.followUps { job.count(.followUpPublished) }
+        for _ in settlement.replies { job.count(.replySent) }
+        // To the store, a suspect's copy is still the job's message.
+        return settlement.filesSuspect ? await untracked.commit(settlement, of: job).value : .done
+    }
+
+    /// It ignores cancellation: an outcome is worth recording even when its channel has gone.
+    private func record(_ completion: Completion) async -> Commit {
+        let isOneStep =
+            completion.followUps.count <= Step.rows
+            && completion.followUps.inSteps(size: \.envelope.body.count).count <= 1
+        if isOneStep {
+            let first = await withCheckedContinuation { continuation in
+                completions.submit(completion, size: completion.size) {
+                    continuation.resume(returning: try? $0.get())
+                }
+            }
+            if let first { return first }
+        }
+        return await runtime.spawn { [self] in
+            await persist { () throws(WarrenError) in
+                try await isOneStep
+                    ? completions.answer(to: completion, size: completion.size) : recordInSteps(completion)
+            }
+            .flatMap { $0 } ?? .replaced(by: .requeue)
+        }.value
+    }
+
+    private func recordInSteps(_ whole: Completion) async throws(WarrenError) -> Commit? {
+        // Those that wait for others come last, so that what they wait for is there before them.
+        let waits = whole.followUps.map { $0.placement.after != Prerequisite() }
+        let jobs = [false, true].flatMap { last in zip(whole.followUps, waits).filter { $1 == last }.map(\.0)
+        }
+        var completion = whole
+        (completion.followUps, completion.stagedFollowUps) = ([], jobs.count)
+        while true {
+            var (siblings, position) = (
+                Intake.Siblings(groups: Set(jobs.compactMap { $0.placement.group.map { ScopedName($0) } })), 0
+            )
+            let wanted = Set(jobs.flatMap(\.placement.after.ids).map { ScopedName($0) })
+            for step in jobs.inSteps(size: \.envelope.body.count) {
+                guard !completions.isClosed else { throw ConfirmingPublisher.cancelled }
+                let refusal = try await store.change(Set(step.map(\.layout.name)), runtime) {
+                    [siblings, position] in
+                    try FollowUps(gate: $0).stage(step, from: position, of: whole.claim, beside: siblings)
+                }.value
+                if let refusal { return .refused(refusal) }
+                siblings.ids.formUnion(step.map { ScopedName($0.id) }.filter(wanted.contains))
+                position += step.count
+            }
+            if let commit = try await completions.answer(to: completion, size: completion.size) {
+                return commit
+            }
+        }
+    }
+
+    /// Returns `nil` only if the task is cancelled or the worker stops first.
+    private func persist<Value>(_ call: () async throws(WarrenError) -> Value) async -> Value? {
+        var backoff = Backoff(runtime)
+        repeat {
+            do { return try await call() } catch {
+                if error.code == .cancelled { return nil }
+                if error.code != .unavailable { heartbeat.hear(of: error) }
+            }
+        } while await runtime.sleep(for: backoff.next())
+        return nil
+    }
+}
+
+extension Completion {
+    fileprivate init(_ settlement: Settlement, of job: any DeliveredJob, under claim: Claim) {
+        self.init(claim: claim, settlement: settlement, attempt: job.attempt, hasRun: job.hasRun)
+        progress = job.fractionCompleted.map { Int($0 * 1000) }
+        if settlement.delay != nil {
+            copy = NewJob(job.copy(after: settlement.disposition), to: job.layout).envelope
+        }
+        if settlement.acks, !settlement.filesSuspect { self.job = { NewJob(job) } }
+        // A run that is repeated after a restore may find the follow-ups of the first, and knows them by their uids.
+        followUps = exchange(&self.settlement.followUps, with: []).enumerated().map { index, message in
+            var followUp = NewJob(message)
+            followUp.uid = claim.uid &+ (index + 1) &* 0x1E37_79B9_7F4A_7C15
+            return followUp
+        }
+    }
+}

@@ -1,0 +1,147 @@
+import Foundation
+import Warren
+import WarrenAMQP
+import WarrenSQL
+import WarrenSupport
+
+/// Turns the rows that applications insert into `warren_outbox` into jobs.
+struct OutboxRows {
+    struct Rejection: Sendable {
+        let seq: Int
+        let error: String
+    }
+
+    let gate: Gate
+
+    private var table: JobTable { gate.table }
+    private var sql: Transaction { table.sql }
+
+    /// Takes one step. A bad row stays, with its error, and is passed over from then on.
+    func take(atMost limit: Int = Step.rows) throws -> (count: Int, rejections: [Rejection]) {
+        // One relay at a time, so that the jobs of a key keep their order.
+        try table.lock([.outbox], in: [])
+        var (jobs, rejections) = ([(seq: Int, job: NewJob)](), [Rejection]())
+        for (seq, row) in try read(atMost: limit) {
+            do {
+                guard let row else { throw WarrenError(.invalidMessage, "it is larger than 16 MiB") }
+                jobs.append((seq, try job(from: row)))
+            } catch let error as WarrenError {
+                rejections.append(Rejection(seq: seq, error: error.reason))
+            }
+        }
+        let (intake, count) = (Intake(gate), jobs.count + rejections.count)
+        try intake.prepare(for: jobs.map(\.job))
+        var (taken, untracked) = ([Int](), [AddressedMessage]())
+        for (seq, job) in jobs {
+            let isTracked = try table.queue(job.layout.name).isTracked
+            let refusal =
+                try isTracked
+                ? intake.refusal(of: [job])
+                : job.placement.isEmpty ? nil : Placement.refusal(byUntracked: job.layout.name)
+            if let refusal {
+                rejections.append(Rejection(seq: seq, error: refusal))
+                continue
+            }
+            taken.append(seq)
+            if isTracked {
+                try intake.add(job)
+            } else {
+                untracked.append(AddressedMessage(untracked: job))
+            }
+        }
+        try intake.finish()
+        try gate.dispatches.add(untracked)
+        if !taken.isEmpty {
+            try sql.run("DELETE FROM warren_outbox WHERE seq \(sql.dialect.isAny(of: taken))")
+        }
+        try sql.run(
+            with: "seq, error", rejections.map { [$0.seq.sql, $0.error.sql] },
+            "UPDATE warren_outbox SET error = v.error FROM v WHERE warren_outbox.seq = v.seq")
+        return (count, rejections)
+    }
+
+    /// The columns that give a job's options, by the names of their fields. Those that end in `_ms` are durations.
+    private static let options: [(field: String, column: StaticString)] = [
+        ("id", "id"), ("priority", "priority"), ("delay", "delay_ms"), ("key", "job_key"),
+        ("unique", "unique_key"),
+        ("unique-for", "unique_ms"), ("debounce", "debounce_ms"), ("debounce-max", "debounce_max_ms"),
+        ("group", "group_id"),
+        ("after", "after_id"), ("after-group", "after_group"),
+    ]
+
+    /// A row that is too large to read is `nil`.
+    private func read(atMost limit: Int) throws -> [(seq: Int, row: Row?)] {
+        let names = (["queue", "job", "content_type", "headers"] + Self.options.map(\.column)).map(
+            SQL.init(stringLiteral:))
+        let body: SQL = "coalesce(body_bytes, \(sql.dialect.bytes(of: "body")))"
+        let size = ([body] + names.map { "CAST(\($0) AS TEXT)" }).map {
+            "coalesce(CAST(length(\($0)) AS BIGINT), 0)"
+        }.joined(by: " + ")
+        let sizes: [(seq: Int, size: Int)] = try sql.map(
+            "SELECT seq, \(size) AS size FROM warren_outbox WHERE error IS NULL ORDER BY seq LIMIT \(limit) \(sql.dialect.forUpdate)"
+        ) { try ($0["seq"], $0["size"]) }
+        let step = sizes.inSteps(size: \.size).first ?? []
+        let readable = step.filter { $0.size <= NewJob.largestBody + Envelope.largestFrame }.map(\.seq)
+        var rows: [Int: Row] = [:]
+        if !readable.isEmpty {
+            let texts = names.map { "CAST(\($0) AS TEXT) AS \($0)" }.joined(by: ", ")
+            for row in try sql.run(
+                "SELECT seq, \(texts), CAST(\(body) AS \(sql.dialect.bytes)) AS bytes FROM warren_outbox WHERE seq \(sql.dialect.isAny(of: readable))"
+            ) {
+                rows[try row["seq"]] = row
+            }
+        }
+        return step.map { ($0.seq, rows[$0.seq]) }
+    }
+
+    private func job(from row: Row) throws -> NewJob {
+        func text(_ column: String) throws -> String? {
+            try row[column, as: String?.self].flatMap { $0.isEmpty ? nil : $0 }
+        }
+        var fields = Fields { field in Self.options.first { $0.field == field }?.column.description ?? field }
+        for (field, column) in Self.options.map({ ($0, $1.description) }) {
+            guard let value = try text(column) else { continue }
+            let milliseconds =
+                try column.hasSuffix("_ms")
+                ? SettingSource.Value(text: value, origin: column).integer(
+                    in: 0...DelayChain.longest.milliseconds) : nil
+            fields.add(milliseconds.map { "\($0)ms" } ?? value, as: field)
+        }
+        let (options, queue, now) = (
+            try JobOptions(fields), try text("queue") ?? "", Date(millisecondsSince1970: table.now)
+        )
+        try QueueLayout.validate(queue)
+        let body: Data = try row["bytes", as: Data?.self] ?? Data()
+        var message = try Message(
+            body: body, name: text("job"), id: JobID.make(at: now), headers: Self.headers(text("headers")))
+        message.contentType = try text("content_type") ?? (RawJSON(body).isValid ? "application/json" : nil)
+        message.placement = Placement()
+        let layout = try table.queue(queue).layout
+        let envelope = try layout.format.pack(options.applied(to: message, at: now)).envelope.fresh()
+        if let flaw = envelope.flaw { throw WarrenError(.invalidMessage, flaw) }
+        return NewJob(envelope, to: layout, after: try options.when.delay(from: now))
+    }
+
+    private static func headers(_ json: String?) throws(WarrenError) -> [String: HeaderValue] {
+        guard let json else { return [:] }
+        guard let headers = try? JobCoding.decoder.decode([String: JSONHeader].self, from: Data(json.utf8))
+        else {
+            throw WarrenError(
+                .invalidMessage,
+                "its headers must be a JSON object, nested at most \(FieldValue.maximumDepth) deep")
+        }
+        return headers.mapValues(\.value)
+    }
+}
+
+extension SQLStore {
+    /// Gives the rows that the outbox has now their jobs, as a relay would, so that what follows finds those.
+    func takeOutbox(_ runtime: any Runtime) async throws(WarrenError) {
+        let rows: SQL = "FROM warren_outbox WHERE error IS NULL"
+        guard let last = try await run(.statement, { try $0.value("SELECT max(seq) \(rows)", of: Int.self) })
+        else { return }
+        repeat {
+            _ = try await change([], runtime, sends: false) { try OutboxRows(gate: $0).take() }
+        } while try await read({ try $0.exists("SELECT 1 \(rows) AND seq <= \(last)") })
+    }
+}

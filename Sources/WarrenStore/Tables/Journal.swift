@@ -1,0 +1,135 @@
+import Foundation
+import Warren
+import WarrenSQL
+import WarrenSupport
+
+/// The rows of `warren_journal`: what has happened to each job, in order. A job that simply succeeds has none.
+struct Journal {
+    enum Kind: String, SQLConvertible {
+        /// One that did not succeed.
+        case run
+        case checkpoint, result
+    }
+
+    struct Entry {
+        let number: Int
+        let kind: Kind
+        var contentType: String?
+        let value: Data
+    }
+
+    /// The value of an entry for a run.
+    struct Run: Codable {
+        let attempt: Int
+        let worker: String
+        let startedAt: Date
+        let endedAt: Date?
+        let outcome: String
+        let error: String?
+
+        init(of job: JobRow, _ outcome: String, error: String? = nil, endedAt: Int?) {
+            (attempt, worker, self.outcome, self.error) = (job.attempts, job.worker ?? "", outcome, error)
+            startedAt = Date(millisecondsSince1970: job.startedAt ?? job.createdAt)
+            self.endedAt = endedAt.map(Date.init(millisecondsSince1970:))
+        }
+
+        var snapshot: TrackedJob.Run {
+            TrackedJob.Run(
+                attempt: attempt, worker: worker, startedAt: startedAt, finishedAt: endedAt, outcome: outcome,
+                error: error)
+        }
+    }
+
+    static let mostRuns = 50
+
+    let sql: Transaction
+
+    /// Writes the new entries of jobs that have been inserted.
+    func append(to jobs: [JobRow], at now: Int) throws {
+        let long = jobs.filter {
+            $0.entries ?? 0 > Self.mostRuns && $0.newEntries.contains { $0.kind == .run }
+        }
+        let rows = jobs.flatMap { job in
+            exchange(&job.newEntries, with: []).map {
+                [job.seq.sql, $0.number.sql, $0.kind.sql, $0.contentType.sql, $0.value.sql]
+            }
+        }
+        try sql.run(
+            with: "job, entry, kind, content_type, value", rows,
+            "INSERT INTO warren_journal (job, entry, kind, content_type, value, at) SELECT v.*, \(now) FROM v"
+        )
+        for job in long {
+            let runs: SQL = "warren_journal WHERE job = \(job.seq) AND kind = 'run'"
+            try sql.run(
+                "DELETE FROM \(runs) AND entry <= (SELECT entry FROM \(runs) ORDER BY entry DESC LIMIT 1 OFFSET \(Self.mostRuns))"
+            )
+        }
+    }
+
+    func runs(of jobs: [JobRow]) throws -> [Int: [Run]] {
+        var runs: [Int: [Run]] = [:]
+        for row in try entries(.run, of: jobs.filter { $0.entries != nil }) {
+            guard let run = try? JobCoding.decoder.decode(Run.self, from: row["value"]) else { continue }
+            runs[try row["job"], default: []].append(run)
+        }
+        return runs
+    }
+
+    func results(of jobs: [JobRow]) throws -> [Int: Message] {
+        var results: [Int: Message] = [:]
+        for row in try entries(.result, of: jobs.filter { $0.resultSize != nil }) {
+            var result = Message(body: try row["value"])
+            result.contentType = try row["content_type"]
+            results[try row["job"]] = result
+        }
+        return results
+    }
+
+    func checkpoint(of job: JobRow) throws -> Data? {
+        try entries(.checkpoint, of: job.hasCheckpoint ? [job] : []).last?["value"]
+    }
+
+    /// Returns `false` if another run has taken the job over.
+    func save(checkpoint: Data, of claim: Claim) throws -> Bool {
+        let update: SQL = """
+            UPDATE warren_job SET has_checkpoint = 1, entries = coalesce(entries, 0) + 1
+            WHERE seq = \(claim.seq) AND token = \(claim.token) AND generation = \(claim.generation) RETURNING entries
+            """
+        guard let entry = try sql.value(update, of: Int.self) else { return false }
+        try sql.run(
+            """
+            INSERT INTO warren_journal (job, entry, at, kind, name, value)
+            VALUES (\(claim.seq), \(entry), \(sql.now), \(Kind.checkpoint), '', \(checkpoint))
+            ON CONFLICT (job, kind, name) WHERE name IS NOT NULL DO UPDATE SET at = excluded.at, value = excluded.value
+            """)
+        return true
+    }
+
+    private func entries(_ kind: Kind, of jobs: [JobRow]) throws -> [Row] {
+        try jobs.map(\.seq).chunks(of: Step.rows).flatMap {
+            try sql.run(
+                "SELECT job, content_type, value FROM warren_journal WHERE job \(sql.dialect.isAny(of: $0)) AND kind = \(kind) ORDER BY job, entry"
+            )
+        }
+    }
+}
+
+extension JobRow {
+    /// Notes the end of its present run, which did not succeed.
+    func noteRun(_ outcome: String, error: String? = nil, at now: Int) {
+        let run = Journal.Run(
+            of: self, outcome, error: error?.shortened(to: JobRecord.longestError), endedAt: now)
+        note(.run, Data(run.jsonText.utf8))
+    }
+
+    func note(result: Message) {
+        resultSize = result.body.count
+        note(.result, result.body, as: result.contentType)
+    }
+
+    private func note(_ kind: Journal.Kind, _ value: Data, as contentType: String? = nil) {
+        let number = (entries ?? 0) + 1
+        entries = number
+        newEntries.append(Journal.Entry(number: number, kind: kind, contentType: contentType, value: value))
+    }
+}

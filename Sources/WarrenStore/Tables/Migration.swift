@@ -1,0 +1,140 @@
+import Foundation
+import WarrenSQL
+import WarrenSupport
+
+/// Creates a store's tables, or brings those of schema 1 up to date. Processes that race take turns, and the later
+/// ones find nothing to do. The database copies the rows in one transaction, so a migration that is killed leaves schema 1 whole.
+struct Migration {
+    private let connection: Database.Unchecked
+
+    /// A worker of schema 1 says that it lives every 2 s.
+    private static let silence = Duration.seconds(5)
+    private static let patience = Duration.seconds(10)
+
+    init(on connection: Database.Unchecked) {
+        self.connection = connection
+    }
+
+    func run() throws {
+        try waitForOldWorkers()
+        try alterOutbox()
+        try connection.transaction(.migration) { sql in
+            try Self.lock(sql)
+            let stored = try Schema.stored(in: sql)
+            guard stored?.version ?? 0 < Schema.version else { return }
+            if stored != nil { try Self.keepOthersOut(sql) }
+            for statement in Schema.tables(sql.dialect) { try sql.run(statement) }
+            for statement in stored == nil ? Schema.outbox(sql.dialect) : Self.copyFromFirst(sql) {
+                try sql.run(statement)
+            }
+            for statement in Schema.indexes { try sql.run(statement) }
+            try sql.run(
+                "INSERT INTO warren_store VALUES (\(stored?.id ?? Int.random(in: 1..<1 << 53)), \(Schema.version), \(Schema.oldestUser))"
+            )
+        }
+    }
+
+    private static func lock(_ sql: Transaction) throws {
+        try sql.readClock(locking: [Lock.schema.number])
+    }
+
+    private func waitForOldWorkers() throws {
+        let deadline = ContinuousClock.now + Self.patience
+        while true {
+            var alive: [String] = []
+            try connection.transaction(.migration) { sql in
+                try Self.lock(sql)
+                guard try Schema.stored(in: sql)?.version == 1 else { return }
+                alive = try sql.column(
+                    "SELECT id FROM warren_workers WHERE seen_at > \(sql.now) - \(Self.silence.milliseconds) LIMIT 5"
+                )
+            }
+            if alive.isEmpty { return }
+            guard .now < deadline else {
+                throw SQLError(
+                    .refused,
+                    "it must be migrated, and workers of an older Warren still use it; stop them first: \(alive.joined(separator: ", "))"
+                )
+            }
+            Thread.sleep(forTimeInterval: 0.25)
+        }
+    }
+
+    /// The application's inserts queue up behind this while it waits for its lock, so it never waits long.
+    private func alterOutbox() throws {
+        for triesLeft in (0..<20).reversed() {
+            do {
+                return try connection.transaction(.impatientWrite) { sql in
+                    guard try Schema.stored(in: sql)?.version == 1,
+                        try !sql.exists(sql.dialect.column(named: "debounce_max_ms", of: "warren_outbox"))
+                    else { return }
+                    try Self.lock(sql)
+                    guard try !sql.exists(sql.dialect.column(named: "debounce_max_ms", of: "warren_outbox"))
+                    else { return }
+                    try sql.run("ALTER TABLE warren_outbox ADD debounce_max_ms BIGINT")
+                    if sql.dialect == .postgres {
+                        try sql.run("DROP FUNCTION IF EXISTS warren_notify CASCADE")
+                    }
+                }
+            } catch let error as SQLError where error.kind == .locked && triesLeft > 0 {
+                Thread.sleep(forTimeInterval: 0.5)
+            }
+        }
+    }
+
+    private static func keepOthersOut(_ sql: Transaction) throws {
+        if sql.dialect == .postgres {
+            try sql.run(
+                "LOCK TABLE warren_queues, warren_jobs, warren_payloads, warren_dependencies, warren_rates, warren_workers"
+            )
+        }
+        try sql.run("DROP TABLE warren_store")
+    }
+
+    /// The tables of schema 1 go, so that a process of that release fails, and cannot write.
+    private static func copyFromFirst(_ sql: Transaction) -> [SQL] {
+        let isPostgres = sql.dialect == .postgres
+        let random: SQL = isPostgres ? "CAST(random() * 9e15 AS BIGINT)" : "abs(random() / 2)"
+        let runs: SQL =
+            isPostgres
+            ? "SELECT seq, place, created_at, 'run', convert_to(CAST(run AS TEXT), getdatabaseencoding()) FROM warren_jobs, json_array_elements(CAST(runs AS JSON)) WITH ORDINALITY AS each (run, place)"
+            : "SELECT seq, each.key + 1, created_at, 'run', CAST(each.value AS BLOB) FROM warren_jobs, json_each(runs) AS each"
+        // A job has 50 runs at most, so its checkpoint and its result come after those.
+        let copies: [SQL] = [
+            "INSERT INTO warren_queue SELECT *, NULL, NULL FROM warren_queues",
+            """
+            INSERT INTO warren_job (
+                seq, uid, created_at, run_at, generation, attempts, size, due_at, sent_at, token, process, started_at, ended_at,
+                state, queue, id, name, worker, priority, waits_for, line_at, job_key, holds_key, group_id, after_group,
+                is_blocked, has_dependents, unique_key, unique_until, progress, error, cancel_reason, entries, has_checkpoint,
+                result_size)
+            SELECT seq, \(random), created_at, run_at, generation, attempts, size, CASE WHEN state <> 'running' THEN due_at END,
+                CASE WHEN state = 'ready' AND due_at IS NULL THEN \(sql.now) END, token, process, started_at, ended_at,
+                state, queue, id, name, worker, CASE WHEN is_urgent = 1 THEN 5 END, waits_for,
+                CASE WHEN waits_for = 'key' THEN created_at * 1000 ELSE line_at END, job_key, nullif(holds_key, 0), group_id, after_group,
+                CASE WHEN is_blocked = 1 AND (ended_at IS NULL OR error LIKE 'the job ''%'' that it waited for %') THEN 1 END,
+                nullif(has_dependents, 0), unique_key, unique_until, progress, error, cancel_reason,
+                CASE WHEN runs IS NOT NULL OR has_checkpoint = 1 OR result_size IS NOT NULL THEN 52 END,
+                nullif(has_checkpoint, 0), result_size
+            FROM warren_jobs
+            """,
+            "INSERT INTO warren_message SELECT seq, created_at, id, queue, name, properties, body FROM warren_jobs JOIN warren_payloads ON job = seq",
+            "INSERT INTO warren_journal (job, entry, at, kind, value) \(runs) WHERE runs IS NOT NULL",
+            """
+            INSERT INTO warren_journal SELECT job, 51, \(sql.now), 'checkpoint', '', NULL, checkpoint FROM warren_payloads
+            WHERE checkpoint IS NOT NULL
+            """,
+            "INSERT INTO warren_journal SELECT job, 52, \(sql.now), 'result', NULL, result_type, result FROM warren_payloads WHERE result IS NOT NULL",
+            "INSERT INTO warren_dependency SELECT job, needs FROM warren_dependencies",
+            "INSERT INTO warren_rate SELECT * FROM warren_rates",
+        ]
+        let counter: [SQL] =
+            isPostgres
+            ? ["SELECT setval(pg_get_serial_sequence('warren_job', 'seq'), max(seq)) FROM warren_job"] : []
+        let old: [SQL] = [
+            "warren_queues", "warren_jobs", "warren_payloads", "warren_dependencies", "warren_rates",
+            "warren_workers",
+        ]
+        return copies + counter + old.map { "DROP TABLE \($0)" }
+    }
+}

@@ -1,0 +1,54 @@
+import WarrenSQL
+import WarrenSupport
+
+/// One run of a worker, told from any other with its id.
+struct WorkerName: Sendable {
+    let id: String
+    var process = Int.random(in: 1..<1 << 53)
+}
+
+/// The rows of `warren_worker`: who has lately said that it lives.
+struct WorkerTable {
+    static let heartbeat = Duration.seconds(2)
+    /// A worker that has been silent for longer is passed over when duties are shared out.
+    static let lapse = heartbeat * 3
+
+    let sql: Transaction
+
+    private var isAlive: SQL { "seen_at > \(sql.now) - \(Self.lapse.milliseconds)" }
+
+    /// One statement. Returns whether this worker is to do what only one need: watch the store closely, and prune it.
+    func beat(of worker: WorkerName, in virtualHost: String?) throws -> Bool {
+        let first = try sql.value(
+            """
+            INSERT INTO warren_worker (process, id, virtual_host, seen_at) VALUES (\(worker.process), \(worker.id), \(virtualHost), \(sql.now))
+            ON CONFLICT (process) DO UPDATE SET seen_at = excluded.seen_at
+            RETURNING (SELECT min(other.process) FROM warren_worker other WHERE other.\(isAlive))
+            """, of: Int.self)
+        return worker.process <= first ?? .max
+    }
+
+    /// Any worker sends any of the store's jobs to its own broker, so they must all have the same.
+    func refuseOthers(than virtualHost: String?) throws {
+        func broker(_ virtualHost: String?) -> String {
+            virtualHost.map { "the virtual host '\($0)'" } ?? "a broker in memory"
+        }
+        try sql.readClock(locking: [Lock.workers.number])
+        for row in try sql.run("SELECT id, virtual_host FROM warren_worker WHERE \(isAlive)")
+        where try row["virtual_host"] != virtualHost {
+            throw SQLError(
+                .refused,
+                try
+                    "its worker \(row["id", as: String.self]) serves \(broker(row["virtual_host"])), and this one \(broker(virtualHost)); give each a store of its own"
+            )
+        }
+    }
+
+    func hasAny() throws -> Bool {
+        try sql.exists("SELECT 1 FROM warren_worker WHERE \(isAlive)")
+    }
+
+    func remove(_ worker: WorkerName) throws {
+        try sql.run("DELETE FROM warren_worker WHERE process = \(worker.process)")
+    }
+}

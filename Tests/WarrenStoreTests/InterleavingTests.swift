@@ -1,0 +1,113 @@
+import Foundation
+import TestSupport
+import Testing
+import WarrenTesting
+
+@testable import Warren
+@testable import WarrenStore
+
+/// Two transactions on PostgreSQL, of which the first stays open until the second waits for one of its locks.
+@Suite(.enabled(if: Postgres.folder != nil)) struct InterleavingTests {
+    private let it: Fixture
+
+    init() throws { it = try Fixture(.postgres) }
+
+    private func job(_ id: String, _ placement: Placement) throws -> NewJob {
+        NewJob(try Message(Step(0), id: id).placed(placement).envelope, to: QueueLayout(name: "q"))
+    }
+
+    private func publish(_ job: NewJob) -> @Sendable (WarrenStore.Gate) throws -> Void {
+        { gate in
+            let intake = Intake(gate)
+            try intake.prepare(for: [job])
+            try intake.add(job)
+            try intake.finish()
+        }
+    }
+
+    private func complete(_ id: String) async throws -> @Sendable (WarrenStore.Gate) throws -> Void {
+        let (job, store) = (try job(id, Placement()), it.engine)
+        let request = ClaimRequest(id: id, ticket: nil, attempt: 1, token: 1) { job }
+        let answers = try await store.change([], it.broker.clock, sends: false) {
+            try Claims(gate: $0, queue: "q", store: store.id, worker: WorkerName(id: "w")).answer([request])
+        }
+        guard case .run(let claim, _) = answers.value[0] else { throw Oops("\(id) cannot run") }
+        return {
+            _ = try Completions(gate: $0, queue: "q").record([
+                Completion(claim: claim, settlement: Settlement(.succeed), attempt: 1)
+            ])
+        }
+    }
+
+    private func interleave(_ steps: [@Sendable (WarrenStore.Gate) throws -> Void], isReversed: Bool)
+        async throws
+    {
+        let (steps, store, clock) = (isReversed ? steps.reversed() : steps, it.engine, it.broker.clock)
+        let (isOpen, mayCommit, hasEnded) = (Shared(false), TestSupport.Gate(), Shared(false))
+        async let first = store.change([], clock, sends: false) { gate in
+            try steps[0](gate)
+            _ = try gate.close()
+            isOpen.update { $0 = true }
+            mayCommit.block()
+        }
+        try await eventually { isOpen.value }
+        async let second: Void = {
+            _ = try await store.change([], clock, sends: false, steps[1])
+            hasEnded.update { $0 = true }
+        }()
+        try await eventually {
+            try await it.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != [0] || hasEnded.value
+        }
+        mayCommit.open()
+        _ = try await (first, second)
+        _ = try await store.change([], clock, sends: false) { try DueJobs(gate: $0).examine() }
+    }
+
+    @Test(arguments: ["group", "jobs"]) func twoLastMembersEndTogether(kind: String) async throws {
+        for id in ["a", "b"] {
+            try await it.publisher.publish(Step(0), to: "q", id: id, group: kind == "group" ? "g" : nil)
+        }
+        try await it.publisher.publish(
+            Step(0), to: "q", id: "next", after: kind == "group" ? .group("g") : .jobs(["a", "b"]))
+        try await interleave([complete("a"), complete("b")], isReversed: false)
+        #expect(try await it.state("next") == .ready)
+    }
+
+    @Test(
+        arguments: [Placement(key: "k"), Placement(after: .group("g")), Placement(after: .jobs(["a"]))],
+        [false, true])
+    func aPublishRacesTheCompletionThatItWaitsFor(placement: Placement, isReversed: Bool) async throws {
+        try await it.limit(QueueLimits(keyConcurrency: 1))
+        try await it.publisher.publish(
+            Step(0), to: "q", id: "a", key: placement.key, group: placement.after.group)
+        try await interleave([complete("a"), publish(job("next", placement))], isReversed: isReversed)
+        #expect(try await it.state("next") == .ready)
+    }
+
+    @Test func aNewLimitWaitsForACompletionThatKnewNoneAndSoLeavesNoLineStuck() async throws {
+        try await it.publisher.publish(Step(0), to: "q", id: "a")
+        let (completion, isOpen, mayCommit) = (try await complete("a"), Shared(false), TestSupport.Gate())
+        async let first = it.engine.change([], it.broker.clock, sends: false) { gate in
+            try completion(gate)
+            isOpen.update { $0 = true }
+            mayCommit.block()
+        }
+        try await eventually { isOpen.value }
+        async let second: Void = it.limit(QueueLimits(concurrency: 1))
+        try await eventually { try await it.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != [0] }
+        mayCommit.open()
+        _ = try await (first, second)
+        try await it.publisher.publish(Step(0), to: "q", id: "next")
+        #expect(try await it.state("next") == .ready)
+    }
+
+    @Test(arguments: ["key", "unique", "id"]) func twoPublishesRace(shared: String) async throws {
+        try await it.limit(QueueLimits(keyConcurrency: 1))
+        let placement = Placement(key: shared == "key" ? "k" : nil, unique: shared == "unique" ? "u" : nil)
+        try await interleave(
+            [publish(job("a", placement)), publish(job(shared == "id" ? "a" : "b", placement))],
+            isReversed: false)
+        #expect(
+            try await it.jobs.list().jobs.map(\.state) == (shared == "key" ? [.waiting, .ready] : [.ready]))
+    }
+}

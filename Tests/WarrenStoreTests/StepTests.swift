@@ -1,0 +1,127 @@
+import Foundation
+import TestSupport
+import Testing
+import WarrenAMQP
+import WarrenSQL
+import WarrenSupport
+import WarrenTesting
+
+@testable import Warren
+@testable import WarrenStore
+
+/// Work that is too large for one transaction, or that another holds up.
+struct StepTests {
+    @Test(arguments: Engine.all, ["group", "job"]) func manyWaitingJobsWakeInSteps(
+        engine: Engine, kind: String
+    ) async throws {
+        let it = try Fixture(engine)
+        try await it.publisher.publish(Step(0), to: "q", id: "a", group: "g")
+        let waiting = try Message(Step(1)).placed(
+            Placement(after: kind == "group" ? .group("g") : .jobs(["a"])))
+        try await it.publisher.publish(contentsOf: repeatElement(waiting, count: 1100), to: "later")
+        // The first step is all that the end of the job itself does.
+        _ = try await it.engine.change(["q"], it.broker.clock) {
+            try $0.end($0.table.load(ids: ["a"])[0], as: .succeeded, error: nil)
+        }
+        #expect(
+            try await it.sql(
+                "SELECT count(due_at) FROM warren_job UNION ALL SELECT count(*) FROM warren_wake") == [0, 1])
+        try await it.running {}
+        #expect(try await it.jobs.counts(matching: JobFilter(queue: "later"))[.ready] == 1100)
+    }
+
+    @Test(arguments: Engine.all) func manyFollowUpsAreAddedInStepsBeforeTheirParentEnds(engine: Engine)
+        async throws
+    {
+        let (it, seen) = (try Fixture(engine), Shared<[Int]>([]))
+        try await Limiter(of: "later", it.broker.publisherSettings).set(QueueLimits(keyConcurrency: 1))
+        it.handle { step, context in
+            guard step.number == 1 else {
+                return seen.append(try await context.jobs.counts(matching: JobFilter(queue: "later")).total)
+            }
+            try context.publish(Step(0), to: "reports", id: "report", after: .group("new"))
+            for number in 0..<1100 {
+                try context.publish(
+                    Step(number), to: "later", id: "\(number)", key: "k\(number % 2)", group: "new")
+            }
+        }
+        try await it.publisher.publish(Step(1), to: "q", id: "parent")
+        try await it.publisher.publish(Step(2), to: "q", after: .jobs(["parent"]))
+        try await it.running {}
+        #expect(
+            try await it.jobs.job("parent").result(as: Int.self) == 2 && seen.value == [1100]
+                && it.starts.value == [1, 2])
+        #expect(
+            try await it.jobs.list(matching: JobFilter(queue: "later", states: [.ready])).jobs.map(\.id) == [
+                "1", "0",
+            ])
+        #expect(try await it.jobs.job("report").waitsFor == .jobs)
+        #expect(try await it.sql("SELECT count(*) FROM warren_follow_up") == [0])
+    }
+
+    @Test(arguments: Engine.all) func oneBadFollowUpAmongManyAddsNone(engine: Engine) async throws {
+        let it = try Fixture(engine) { $0.retry = .never }
+        it.handle { _, context in
+            for number in 0..<600 { try context.publish(Step(number), to: "later") }
+            try context.publish(Step(0), to: "later", after: .jobs(["nobody"]))
+        }
+        try await it.publisher.publish(Step(1), to: "q")
+        try await it.running {}
+        #expect(
+            try await it.jobs.list().jobs.map { $0.error?.contains("no job with the id 'nobody'") } == [true])
+    }
+
+    @Test func aTimeoutIsLoggedAndHalvesItsBatch() async {
+        let (sizes, logs, mayBegin) = (Shared<[Int]>([]), Shared<[String]>([]), TestSupport.Gate())
+        let batcher = Batcher<Int, Void>(SystemRuntime(), log: Log { logs.append($0.message) }) {
+            numbers throws(WarrenError) in
+            await mayBegin.waitIgnoringCancellation()
+            guard numbers.count <= 30 else {
+                var error = WarrenError(.unavailable, "too slow")
+                error.isTooSlow = true
+                throw error
+            }
+            sizes.append(numbers.count)
+            return numbers.map { _ in }
+        }
+        for number in 0..<101 { batcher.submit(number) { _ in } }
+        mayBegin.open()
+        await batcher.drain()
+        #expect(sizes.value.reduce(0, +) == 101 && logs.value.first?.contains("took too long") == true)
+    }
+
+    @Test(.enabled(if: Postgres.folder != nil)) func aFrozenTransactionHoldsUpOnlyItsOwnQueue() async throws {
+        let (it, isOpen, mayCommit) = (try Fixture(.postgres), Shared(false), TestSupport.Gate())
+        for queue in ["q", "frozen"] {
+            try await Limiter(of: queue, it.broker.publisherSettings).set(
+                QueueLimits(concurrency: 5, keyConcurrency: 1))
+        }
+        try await it.publisher.publish(
+            Step(0), to: "frozen", id: "held", when: .after(.milliseconds(1)), key: "k")
+        it.broker.clock.advance(by: .milliseconds(1))
+        let other = try Store(url: it.url).sql
+        async let frozen = other.change(["frozen"], it.broker.clock) { gate in
+            try gate.table.lock((0..<5000).map { .key(ScopedName("k\($0)", in: "frozen")) }, in: ["frozen"])
+            _ = try gate.table.load(ids: ["held"])
+            isOpen.update { $0 = true }
+            // So that the server does not end the transaction for being idle.
+            while !mayCommit.isOpen { try gate.table.sql.run("SELECT pg_sleep(0.05)") }
+        }
+        defer { mayCommit.open() }
+        try await eventually { isOpen.value }
+        async let blocked = it.publisher.publish(Step(0), to: "frozen", key: "k1")
+        try await it.broker.running(it.worker) {
+            try await it.limit(QueueLimits(keyConcurrency: 1))
+            try await it.publisher.publish(Step(1), to: "q", when: .after(.milliseconds(1)), key: "k1")
+            it.broker.clock.advance(by: .milliseconds(1))
+            try await eventually(is: 1) {
+                it.engine.wakeUps.update { $0 += 1 }
+                return try await it.jobs.counts()[.succeeded]
+            }
+            #expect(
+                try await it.state("held") == .waiting && !it.logs.value.contains { $0.contains("too long") })
+            mayCommit.open()
+        }
+        _ = try await (frozen, blocked)
+    }
+}
