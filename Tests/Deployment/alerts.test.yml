@@ -197,6 +197,20 @@ tests:
               summary: "The broker has not taken 2 jobs of mail from the store"
               description: "The queue may be full, or the broker in alarm. The workers' logs say why."
 
+  - name: WarrenLosingMessages fires at once
+    interval: 1m
+    input_series:
+      - {series: 'warren_store_losing_messages{queue="mail"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: WarrenLosingMessages, eval_time: 10m, exp_alerts: []}
+      - alertname: WarrenLosingMessages
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail}
+            exp_annotations:
+              summary: "The broker has lost messages of mail, and workers have sent them again"
+              description: "Look for a policy with `warren doctor`, or for a client that purges the queue."
+
   - name: WarrenOutboxStalled fires only once it has lasted
     interval: 1m
     input_series:

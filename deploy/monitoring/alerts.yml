@@ -106,6 +106,13 @@ groups:
           summary: "The broker has not taken {{ $value }} jobs of {{ $labels.queue }} from the store"
           description: "The queue may be full, or the broker in alarm. The workers' logs say why."
 
+      - alert: WarrenLosingMessages
+        expr: max by (queue) (warren_store_losing_messages) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The broker has lost messages of {{ $labels.queue }}, and workers have sent them again"
+          description: "Look for a policy with `warren doctor`, or for a client that purges the queue."
+
       - alert: WarrenOutboxStalled
         expr: max(warren_store_outbox_rows) > 0
         for: 10m
