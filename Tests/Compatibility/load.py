@@ -20,3 +20,6 @@ with pika.BlockingConnection(pika.URLParameters(os.environ["WARREN_URL"])) as co
     for message in fixture["messages"]:
         properties = pika.BasicProperties(**message["properties"])
         channel.basic_publish(message["exchange"], message["routing_key"], message["body"], properties, True)
+    # A worker held the first message of each of these queues when it died.
+    for queue in fixture.get("redelivered", []):
+        channel.basic_get(queue)

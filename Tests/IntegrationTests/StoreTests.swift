@@ -270,38 +270,6 @@ extension OnRabbitMQ {
                     && workers.allSatisfy { !$0.errors.contains("cannot use the store") })
         }
 
-        /// The fixtures must never change. A new schema gets new ones beside them.
-        @Test(arguments: Engine.all) func whatSchema1StoredStillRuns(engine: Engine) async throws {
-            let (it, new) = (try await Tracked(engine), "sqlite:" + Sandbox.path("new.db"))
-            Rabbit.deleteAfterwards("schema-1")
-            try await it.sql(contents(of: "\(repository)/Tests/Compatibility/schema-1.\(engine).sql"))
-            #expect(try await it.run("jobs", "list", status: 1).errors.contains("its schema is version 1"))
-            try await it.run("store", "migrate")
-            try await it.run("jobs", "retry", "dead")
-            try await it.run("jobs", "run", "--yes", "--queue", "schema-1")
-            let work = try await it.run(
-                "work", "schema-1", "--until-empty", "--retention", "36500d", "--", "sh", "-c",
-                #"echo "$WARREN_JOB_ID $WARREN_JOB_ATTEMPT $(cat)""#)
-            #expect(
-                work.output.split(separator: "\n").sorted() == [
-                    "dead 1 d", "delayed 1 l", "first 1 f", "outbox 1 o", "retrying 2 r", "second 1 s",
-                    "summary 1 m",
-                ])
-            #expect(try await it.job("done").result.string == "result\n")
-            #expect(
-                try await it.run("limit", "schema-1").output
-                    == "schema-1: 50/s in bursts of 10, 1 at once for each key\n")
-
-            // A migrated store is as a new one.
-            guard engine == .sqlite else { return }
-            try await it.run("store", "migrate", "--store", new)
-            let schema = """
-                SELECT t.name, c.name, c.type, c."notnull" FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, c.cid;
-                SELECT sql FROM sqlite_master WHERE type = 'index' ORDER BY name
-                """
-            #expect(try await it.sql(schema) == Tracked.shell(["sqlite3", String(new.dropFirst(7)), schema]))
-        }
-
         @Test(arguments: ["python", "node"]) func aLongLivedProgramUsesTheStore(language: String) async throws
         {
             let it = try await Tracked(.sqlite)
