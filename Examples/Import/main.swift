@@ -30,6 +30,7 @@ do {
     print("the most calls at once for a tenant:", await api.peak)
 
     _ = try await startImport(second, csv: csv(rows: 3000), with: publisher)
+    _ = try await jobs.wait(for: second)  // Until the split has finished, the total may still grow.
     while try await status(ofImport: second, in: jobs).finished < 10 {
         try await Task.sleep(for: .milliseconds(100))
     }

@@ -59,6 +59,25 @@ struct StepTests {
         #expect(try await it.sql("SELECT count(*) FROM warren_follow_up") == [0])
     }
 
+    @Test(arguments: Engine.all) func cancellingAGroupReachesTheFollowUpsThatAreNotYetAdded(engine: Engine)
+        async throws
+    {
+        let it = try Fixture(engine)
+        it.queue.handleMessages(
+            with: .callback { _, context, finish in
+                for number in 0..<1100 { try context.publish(Step(number), to: "later", group: "g") }
+                context.onCancel { finish() }
+            })
+        try await it.publisher.publish(Message(body: Data(), name: "split"), to: "q", group: "g")
+        try await it.broker.running(it.worker) {
+            try await eventually(is: 1) { it.worker.status.queues[0].running }
+            try await it.jobs.cancel(matching: JobFilter(group: "g"))
+            try await it.broker.waitUntilIdle()
+        }
+        let counts = try await it.jobs.counts(matching: JobFilter(queue: "later"))
+        #expect(counts[.cancelled] == 1100 && counts.total == 1100)
+    }
+
     @Test(arguments: Engine.all) func oneBadFollowUpAmongManyAddsNone(engine: Engine) async throws {
         let it = try Fixture(engine) { $0.retry = .never }
         it.handle { _, context in
