@@ -32,6 +32,13 @@ extension OnRabbitMQ {
                     contents(of: "\(repository)/Examples/Hello/Worker/main.swift")))
         }
 
+        @Test(arguments: ["hello-worker", "hello-publisher"])
+        func aProgramWithoutWarrenStoreRefusesTheStoresVariable(name: String) async throws {
+            let child = try await Child.run(
+                [example(name), "Ada"], environment: ["WARREN_STORE": "sqlite:a.db"])
+            #expect(child.status == 2 && child.errors.contains("import WarrenStore"), "\(child.errors)")
+        }
+
         @Test func operations() async throws {
             #expect(
                 try await output(of: example("operations")) == [
