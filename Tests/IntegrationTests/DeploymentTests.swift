@@ -33,8 +33,11 @@ extension OnRabbitMQ {
             var urls = [try await store.start("dashboard", queue, "--http", "0").url()]
             for _ in 0..<2 {
                 urls.append(
-                    try await ledger.worker(queue, limit: 1, ["WARREN_HTTP": "0", "WARREN_ATTEMPTS": "1"])
-                        .url())
+                    try await ledger.worker(
+                        queue, limit: 1,
+                        ["WARREN_HTTP": "0", "WARREN_ATTEMPTS": "1", "WARREN_STORE": store.url]
+                    )
+                    .url())
             }
             let prometheus = try await Prometheus(scraping: urls)
             let queries = try Tree(contents(of: "\(repository)/deploy/monitoring/grafana.json")).panels.all
