@@ -30,6 +30,24 @@ struct StepTests {
         #expect(try await it.jobs.counts(matching: JobFilter(queue: "later"))[.ready] == 1100)
     }
 
+    @Test(arguments: Engine.all) func eachJobOfOneStepGetsItsOwnVerdict(engine: Engine) async throws {
+        let it = try Fixture(engine) { $0.retry = .never }
+        try await it.publisher.publish(Step(1), to: "q", id: "done", group: "over")
+        try await it.publisher.publish(Step(2, failures: 1), to: "q", id: "dead")
+        try await it.publisher.publish(Step(3), to: "later", id: "pending", group: "open")
+        try await it.running {}
+        let cases: [(after: Prerequisite, state: JobState)] = [
+            (.jobs(["done"]), .ready), (.jobs(["done", "pending"]), .waiting),
+            (.jobs(["pending", "dead"]), .cancelled),
+            (.group("over"), .ready), (.group("open"), .waiting),
+        ]
+        let messages = try cases.enumerated().map {
+            try Message(Step(0), id: "\($0)").placed(Placement(after: $1.after))
+        }
+        try await it.publisher.publish(contentsOf: messages, to: "later")
+        for (index, each) in cases.enumerated() { #expect(try await it.state("\(index)") == each.state) }
+    }
+
     @Test(arguments: Engine.all) func manyFollowUpsAreAddedInStepsBeforeTheirParentEnds(engine: Engine)
         async throws
     {
@@ -143,4 +161,5 @@ struct StepTests {
         }
         _ = try await (frozen, blocked)
     }
+
 }

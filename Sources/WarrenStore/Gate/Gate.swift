@@ -28,16 +28,22 @@ final class Gate {
 
     // MARK: A job's way in
 
-    /// Takes a job that is not in the broker as far as it may go.
-    func enter(_ job: JobRow) throws {
-        try table.lock(job)
-        if job.isBlocked {
-            switch try Prerequisites(table: table).verdict(on: job) {
-            case .met: job.isBlocked = false
-            case .pending: return job.wait(for: .jobs)
-            case .failed(let reason): return try end(job, as: .cancelled, error: reason)
+    /// Takes jobs that are not in the broker as far as they may go.
+    func enter(_ jobs: [JobRow]) throws {
+        for job in jobs { try table.lock(job) }
+        let blocked = jobs.filter(\.isBlocked)
+        let verdicts = blocked.isEmpty ? [:] : try Prerequisites(table: table).verdicts(on: blocked)
+        for job in jobs {
+            switch verdicts[job.seq] {
+            case .met, nil: try passPrerequisites(job)
+            case .pending: job.wait(for: .jobs)
+            case .failed(let reason): try end(job, as: .cancelled, error: reason)
             }
         }
+    }
+
+    private func passPrerequisites(_ job: JobRow) throws {
+        job.isBlocked = false
         guard job.runAt <= now else { return job.wait(for: .time, until: job.runAt) }
         guard job.key != nil, try table.queue(job.queue).limits.limitsKeys else { return try passKey(job) }
         // One that has kept its key was published before any that now waits had joined.
@@ -84,7 +90,7 @@ final class Gate {
         if try !keepsPlace && table.queue(job.queue).limits.keyConcurrency != 1 { job.holdsKey = false }
         job.runAt = time ?? job.runAt
         job.takeBack(as: state)
-        try enter(job)
+        try enter([job])
     }
 
     /// Ends a run that has lost its worker or its message.

@@ -165,7 +165,7 @@ final class Intake {
         let unfinished = added.map(\.row).filter { !$0.state.isFinished }
         let blocked = unfinished.filter(\.isBlocked)
         // Most can so be inserted in the state that they come to.
-        for row in unfinished where !row.isBlocked { try gate.enter(row) }
+        try gate.enter(unfinished.filter { !$0.isBlocked })
         for row in added.flatMap(\.needs) + merged.map(\.row) { row.hasDependents = true }
         try table.insert(added.map(\.row))
         try table.sql.run(
@@ -173,7 +173,7 @@ final class Intake {
             added.flatMap { row, needs in Set(needs.map(\.seq)).map { [row.seq.sql, $0.sql] } },
             "INSERT INTO warren_dependency SELECT * FROM v")
         try groups.add(merged.map { ($0.group, $0.row.seq) })
-        for row in blocked { try gate.enter(row) }
+        try gate.enter(blocked)
         for row in replaced { try gate.takeBack(row) }
     }
 

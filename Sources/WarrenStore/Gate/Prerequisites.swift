@@ -14,25 +14,41 @@ struct Prerequisites {
     private var sql: Transaction { table.sql }
     private var groups: Groups { Groups(sql: sql) }
 
-    /// The job's locks must be held.
-    func verdict(on job: JobRow) throws -> Verdict {
-        let obstacle = try sql.run(
+    /// By each job's `seq`. Their locks must be held.
+    func verdicts(on jobs: [JobRow]) throws -> [Int: Verdict] {
+        // Of the jobs that each waits for, one that has failed, or else one that is unfinished.
+        let obstacles: [(job: Int, needs: Int?)] = try sql.run(
+            with: "waiter", jobs.map { [$0.seq.sql] },
             """
-            SELECT id, state, error FROM warren_dependency LEFT JOIN warren_job ON seq = needs
-            WHERE job = \(job.seq) AND coalesce(state, '') <> 'succeeded' ORDER BY seq IS NOT NULL AND ended_at IS NULL LIMIT 1
+            SELECT waiter, (
+                SELECT needs FROM warren_dependency LEFT JOIN warren_job ON seq = needs
+                WHERE job = waiter AND coalesce(state, '') <> 'succeeded' ORDER BY seq IS NOT NULL AND ended_at IS NULL LIMIT 1
+            ) AS needs FROM v
             """
-        ).first
-        guard let obstacle else {
-            return try job.afterGroup.map(groups.hasUnfinishedMembers) == true ? .pending : .met
+        ).map { try ($0["waiter"], $0["needs"]) }
+        let needed = Set(obstacles.compactMap(\.needs))
+        let rows = Dictionary(grouping: needed.isEmpty ? [] : try table.search.rows(Array(needed)), by: \.seq)
+        let unfinished = try Set(jobs.compactMap { $0.afterGroup.map { ScopedName($0) } }).filter {
+            try groups.hasUnfinishedMembers($0.text)
         }
-        guard let state: JobState = try obstacle["state"] else {
-            return .failed("a job that it waited for has been pruned")
+        var verdicts: [Int: Verdict] = [:]
+        for job in jobs {
+            verdicts[job.seq] =
+                job.afterGroup.map { unfinished.contains(ScopedName($0)) } == true ? .pending : .met
         }
-        guard state.isFinished else { return .pending }
-        let (id, error): (String, String?) = try (obstacle["id"], obstacle["error"])
+        for case (let job, let needs?) in obstacles {
+            verdicts[job] = Self.verdict(behind: rows[needs]?.first)
+        }
+        return verdicts
+    }
+
+    /// One that has succeeded since it was found will make the waiting job due again.
+    private static func verdict(behind obstacle: JobRow?) -> Verdict {
+        guard let obstacle else { return .failed("a job that it waited for has been pruned") }
+        guard obstacle.state.isFinished, obstacle.state != .succeeded else { return .pending }
+        let fate = obstacle.state == .dead ? "died" : "was \(obstacle.state.rawValue)"
         return .failed(
-            "the job '\(id)' that it waited for \(state == .dead ? "died" : "was \(state.rawValue)")"
-                + (error.map { ": \($0)" } ?? ""))
+            "the job '\(obstacle.id)' that it waited for \(fate)" + (obstacle.error.map { ": \($0)" } ?? ""))
     }
 
     /// Makes the jobs due that may have waited only for these, whose ends are saved. If there are many, it leaves a

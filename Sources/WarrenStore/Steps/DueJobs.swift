@@ -52,18 +52,22 @@ struct DueJobs {
         let due: SQL =
             "SELECT seq FROM warren_job WHERE due_at >= \(floor) AND due_at <= \(table.now) AND \(condition) ORDER BY due_at, seq LIMIT \(limit)"
         let jobs = try table.lockAndLoad(where: "seq \(table.sql.dialect.isAny(in: due))")
-        var hasAddedFollowUps = false
-        for job in jobs where job.dueAt ?? .max <= table.now {
-            // One such job is a whole step.
-            if job.state == .running, exchange(&hasAddedFollowUps, with: true) { continue }
+        let stillDue = jobs.filter { $0.dueAt ?? .max <= table.now }
+        var entering: [JobRow] = []
+        for job in stillDue where job.state != .running {
             job.dueAt = nil
             switch (job.state, job.waitsFor) {
             case (.ready, _): gate.release(job)
-            case (.running, _): try FollowUps(gate: gate).addStaged(of: job, atMost: limit)
             case (_, .key), (_, .limit): try gate.stir(job)
-            case (.waiting, _), (.retrying, _): try gate.enter(job)
+            case (.waiting, _), (.retrying, _): entering.append(job)
             default: break
             }
+        }
+        try gate.enter(entering)
+        // One such job is a whole step.
+        if let parent = stillDue.first(where: { $0.state == .running }) {
+            parent.dueAt = nil
+            try FollowUps(gate: gate).addStaged(of: parent, atMost: limit)
         }
         return jobs.count
     }

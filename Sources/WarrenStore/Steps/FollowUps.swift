@@ -62,8 +62,9 @@ struct FollowUps {
     /// Takes one step for a job that was left to the relays, and ends the job after the last.
     func addStaged(of parent: JobRow, atMost limit: Int) throws {
         let run: SQL = "FROM warren_follow_up WHERE run = \(parent.token)"
+        // With a LIMIT, PostgreSQL would sort all of them until it has analyzed the table.
         let sizes: [(position: Int, size: Int)] = try sql.map(
-            "SELECT position, length(body) AS size \(run) ORDER BY position LIMIT \(limit)"
+            "SELECT position, length(body) AS size \(run) AND position < (SELECT min(position) \(run)) + \(limit) ORDER BY position"
         ) {
             try ($0["position"], $0["size"])
         }

@@ -23,7 +23,7 @@ struct Intervention {
         case .runNow:
             guard job.state == .waiting || job.state == .retrying, job.runAt > table.now else { return .none }
             job.runAt = table.now
-            try gate.enter(job)
+            try gate.enter([job])
         case .replay(let body): return try replay(job, with: body)
         case .discard:
             guard job.state == .dead else { return .none }
@@ -63,7 +63,7 @@ struct Intervention {
         guard job.state == .dead || (job.state == .cancelled && job.isBlocked) else { return .none }
         if job.isBlocked {
             try table.save()
-            if case .failed(let reason) = try Prerequisites(table: table).verdict(on: job) {
+            if case .failed(let reason) = try Prerequisites(table: table).verdicts(on: [job])[job.seq] {
                 return .blocked(reason)
             }
         }
