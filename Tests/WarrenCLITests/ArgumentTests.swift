@@ -50,7 +50,22 @@ struct ArgumentTests {
         #expect(command.allFlags.allSatisfy { text.contains("--\($0.name)") })
     }
 
-    @Test func aURLInTheWrongPlaceLosesItsPassword() {
-        #expect(Console.hidingPasswords(in: "not 'amqp://me:p@ss@host/v'") == "not 'amqp://me:***@host/v'")
+    @Test(arguments: ["p@ss", "two words", "1234", "12/34", "a:b", "a, b: c"])
+    func aURLInTheWrongPlaceLosesItsPassword(password: String) {
+        #expect(
+            Console.hidingPasswords(in: "not 'amqp://me:\(password)@host/v'") == "not 'amqp://me:***@host/v'")
+        #expect(
+            Console.hidingPasswords(in: "postgres://h:1/d is not amqp://me:\(password)@host")
+                == "postgres://h:1/d is not amqp://me:***@host")
+    }
+
+    @Test(arguments: ["u@h:5432/d", "h:5432", "u@h/d", "u@a,b:1,2/d", "u@[fe80::1]:5432/d"])
+    func aMessageAboutAURLWithNoPasswordStaysWhole(address: String) {
+        for text in [
+            "postgres://\(address): stop them first: 7@host",
+            "postgres://\(address) on a, and not postgres://u@h:1/e",
+        ] {
+            #expect(Console.hidingPasswords(in: text) == text)
+        }
     }
 }

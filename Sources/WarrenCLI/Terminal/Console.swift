@@ -62,10 +62,9 @@ enum Console {
 
     /// Messages quote what was typed, and a URL can be typed in the wrong place.
     static func hidingPasswords(in text: String) -> String {
-        guard let scheme = text.firstRange(of: "://"), let at = text.lastIndex(of: "@"),
-            at > scheme.upperBound,
-            let colon = text[scheme.upperBound..<at].firstIndex(of: ":"), text[colon..<at] != ":PASSWORD"
-        else { return text }
-        return "\(text[...colon])***\(text[at...])"
+        // If a space comes before any @, digits after the colon are a port, and the @ is in the rest of the message.
+        text.replacing(#/(://[^:\s\[]*:)(?!PASSWORD@|\d*(?:[/,:;][^@\s]*)?\s).*@/#.dotMatchesNewlines()) {
+            "\($0.1)***@"
+        }
     }
 }
