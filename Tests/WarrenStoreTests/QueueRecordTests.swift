@@ -57,6 +57,20 @@ struct QueueRecordTests {
         for store in [other, nil] { #expect(await refusal(ofWorkerWith: store, on: broker) == "no error") }
     }
 
+    @Test func onlyTheStoreThatHasAQueueEndsItsClaimUnlessTheQueueIsMoved() async throws {
+        let it = try Fixture(.sqlite)
+        let broker = it.broker.broker
+        try await declare([:], with: it.store, on: broker)
+        for store in [nil, Store.inMemory()] {
+            #expect(
+                await errorText { try await declare(["no-track": "true"], with: store, on: broker) }.contains(
+                    "is tracked by the store"))
+        }
+        #expect(await refusal(ofWorkerWith: nil, on: broker).contains("--move-store --no-track"))
+        try await declare(["no-track": "true", "move-store": "true"], with: nil, on: broker)
+        #expect(await refusal(ofWorkerWith: nil, on: broker) == "no error")
+    }
+
     @Test func aPublisherClaimsNothingAndSaysThatNoWorkerUsesItsStore() async throws {
         let (it, logs) = (try Fixture(.sqlite), Shared<[String]>([]))
         var settings = it.broker.publisherSettings

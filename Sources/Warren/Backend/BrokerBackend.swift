@@ -17,9 +17,7 @@ final class BrokerBackend: JobBackend {
     func hasJobsToCome() -> Bool { false }
 
     func claim(_ layout: QueueLayout, on connection: any Connection) async throws(TransportError) {
-        guard let mark = try await StoreMark.read(of: layout.name, on: connection, runtime: publisher.runtime)
-        else { return }
-        throw TransportError(.conflict, mark.refusal(of: nil, for: layout.name))
+        try await StoreMark.check(layout.name, isNotOfAnyBut: nil, on: connection, runtime: publisher.runtime)
     }
 
     /// It runs no tracked job, since it could not tell whether that has been cancelled or done.

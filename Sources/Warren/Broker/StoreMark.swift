@@ -76,6 +76,17 @@ package struct StoreMark: Codable, Sendable {
         throw TransportError(.conflict, other.refusal(of: self, for: queue))
     }
 
+    /// The same for a process that may have no store.
+    package static func check(
+        _ queue: String, isNotOfAnyBut own: StoreMark?, on connection: any Connection, runtime: any Runtime
+    )
+        async throws(TransportError)
+    {
+        if let own { return try await own.check(queue, on: connection, runtime: runtime) }
+        guard let other = try await read(of: queue, on: connection, runtime: runtime) else { return }
+        throw TransportError(.conflict, other.refusal(of: nil, for: queue))
+    }
+
     package static func remove(of queue: String, on connection: any Connection) async throws(TransportError) {
         _ = try await RequestChannel.on(connection) { requests throws(TransportError) in
             try await requests.refusal(of: .deleteQueue(queueName(for: queue)), as: .notFound)
@@ -93,8 +104,8 @@ package struct StoreMark: Codable, Sendable {
     package func refusal(of own: StoreMark?, for queue: String) -> String {
         let (claim, name) = ("the queue '\(queue)' is tracked by the store \(location)", queue.shellQuoted)
         guard let own else {
-            return "\(claim), and this process has none; give it --store or WARREN_STORE, "
-                + "or end the tracking with: warren declare \(name) --no-track"
+            return "\(claim), and this process has none; give it that with --store or WARREN_STORE, "
+                + "or if that store is gone, run: warren declare \(name) --move-store --no-track"
         }
         return
             "\(claim), and this process has \(own.location == location ? "a new one there" : own.location); "

@@ -12,11 +12,10 @@ package struct DeclareQueues: CatalogRequest {
     private let movesStore: Bool
 
     package init(_ fields: Fields) throws(WarrenError) {
-        try fields.allowOnlyOne(of: "move-store", "no-track")
         var settings = QueueSettings()
         try settings.read(recorded: { fields[$0] })
         movesStore = try fields["move-store"]?.boolean() == true
-        if movesStore { settings.isTracked = true }
+        if movesStore, settings.given.isTracked == nil { settings.isTracked = true }
         (queues, given) = (fields.all("queue").map(\.text), settings.given)
     }
 
@@ -40,6 +39,10 @@ package struct DeclareQueues: CatalogRequest {
         }
         try await BrokerSession.with(broker, name: "warren declare") { session throws(TransportError) in
             for (layout, isTracked, mark) in records {
+                if given.isTracked == false, !movesStore {
+                    try await StoreMark.check(
+                        layout.name, isNotOfAnyBut: mark, on: session.connection, runtime: broker.runtime)
+                }
                 if movesStore || given.isTracked == false {
                     try await StoreMark.remove(of: layout.name, on: session.connection)
                 }

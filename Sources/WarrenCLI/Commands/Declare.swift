@@ -13,7 +13,10 @@ extension Command {
             """,
         flags: [
             .format, .queueKind, .retention, .track, .noTrack,
-            Flag("move-store", nil, "Give the queues to this store, though another has claimed them."),
+            Flag(
+                "move-store", nil,
+                "Take the queues from the store that has claimed them, for this store or, with --no-track, for none."
+            ),
         ],
         examples: ["warren declare images mail --url amqp://admin@rabbit --password-file admin.txt"],
         run: { arguments in
