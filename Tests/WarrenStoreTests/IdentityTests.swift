@@ -64,7 +64,8 @@ struct IdentityTests {
         }
         #expect(it.starts.value.sorted() == [1, 1, 2, 3])
         #expect(try await it.jobs.job("fails").attempts == 2)
-        #expect(try await it.jobs.job("succeeds").result(as: Int.self) == 4)
+        let job = try await it.jobs.job("succeeds")
+        #expect(try job.result(as: Int.self) == 4 && job.runs.map(\.worker) == [it.broker.workerSettings.id])
     }
 
     @Test(arguments: Engine.all, ["id", "unique key"])

@@ -33,7 +33,7 @@ import WarrenTesting
         }
         guard case .run(let claim, _) = answers.value[0] else { throw Oops("\(id) cannot run") }
         return {
-            _ = try Completions(gate: $0, queue: "q").record([
+            _ = try Completions(gate: $0, queue: "q", worker: WorkerName(id: "w")).record([
                 Completion(claim: claim, settlement: Settlement(.succeed), attempt: 1)
             ])
         }

@@ -44,7 +44,7 @@ final class StoreBackend: JobBackend {
         completions = Batcher(link.runtime, log: link.log) { completions throws(WarrenError) in
             let queues = Set([queue] + completions.flatMap { $0.followUps.map(\.layout.name) })
             let (answers, dispatches) = try await store.change(queues, link.runtime) {
-                try Completions(gate: $0, queue: queue).record(completions)
+                try Completions(gate: $0, queue: queue, worker: heartbeat.worker).record(completions)
             }
             sender.send(dispatches)
             return answers

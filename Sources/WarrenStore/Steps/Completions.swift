@@ -35,6 +35,7 @@ struct Completion: Sendable {
 struct Completions {
     let gate: Gate
     let queue: String
+    let worker: WorkerName
 
     private var table: JobTable { gate.table }
 
@@ -112,7 +113,7 @@ struct Completions {
             else { continue }
             let (row, obstacle) = try intake.bringBack(job, generation: claim.generation)
             (rows[claim.uid], obstacles[claim.uid]) = (row, obstacle)
-            row.startedAt = row.startedAt ?? claim.startedAt
+            (row.startedAt, row.worker) = (row.startedAt ?? claim.startedAt, row.worker ?? worker.id)
         }
         try intake.finish()
         return obstacles
