@@ -42,6 +42,18 @@ extension OnRabbitMQ {
                     .errors.contains("is still"))
         }
 
+        @Test func aDebounceSaysThatItReplacesTheWaitingJob() async throws {
+            let it = try await Tracked(.sqlite)
+            for (id, words) in [
+                ("a", "Published"), ("a", "is a duplicate of the one with id a"),
+                ("b", "replaces the one with id a"),
+            ] {
+                let publish = try await it.run(
+                    "publish", it.queue, "--id", id, "--body", id, "--unique", "u", "--debounce", "1h")
+                #expect(publish.output.contains(words))
+            }
+        }
+
         @Test(arguments: Engine.all) func aRunningProgramIsCancelledForGood(engine: Engine) async throws {
             let it = try await Tracked(engine)
             _ = try it.start("work", it.queue, "--", "sleep", "600")

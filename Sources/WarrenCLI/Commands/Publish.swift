@@ -134,9 +134,10 @@ extension Command {
                 (["published": added, "duplicates": duplicates, "id": id] as JSONMembers).jsonText)
         }
         let detail = id.map { " with id \($0)" } ?? (count >= 1000 ? " " + stopwatch.summary(of: count) : "")
+        let replaces = options.placement.unique?.debounce != nil && original != lastID
         let text =
             count == 1 && added == 0
-            ? "Added no job to \(arguments.queue): it is a duplicate of the one\(detail)"
+            ? "Added no job to \(arguments.queue): it \(replaces ? "replaces" : "is a duplicate of") the one\(detail)"
             : "Published \(added.counting("job")) to \(arguments.queue)\(detail)"
                 + (duplicates > 0 ? "; left out \(duplicates.counting("duplicate"))" : "")
         Console.print(text.printable)
