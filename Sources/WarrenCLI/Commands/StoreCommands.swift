@@ -43,7 +43,7 @@ extension Command {
             throw Failure.failed("the outbox has bad rows; delete each, or mend it and set its error to NULL")
         }
         guard resends || lost.isEmpty else {
-            throw Failure.failed("jobs are lost; run this without --dry-run to send them again")
+            throw Failure.failed("these jobs cannot run; run this without --dry-run to send them again")
         }
     }
 }

@@ -62,7 +62,7 @@ struct StatusScreen {
             "NOT PAUSED: \($0.name) has a lasting pause, but a worker that is out of remote control consumes it."
         }
         let losing = status.queues.filter(\.isLosingMessages).map {
-            "LOST MESSAGES: workers have sent jobs of \($0.name) again; something purges, deletes or expires that queue."
+            "LOST MESSAGES: workers have sent jobs of \($0.name) again; unless the store was rolled back, something purges, deletes or expires that queue."
         }
         let orphans =
             "ORPHANS: \(status.orphans.counting("delayed job")) found no queue; see 'warren orphans list'."

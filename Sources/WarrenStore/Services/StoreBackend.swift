@@ -154,7 +154,10 @@ final class StoreBackend: JobBackend {
                 guard await job.wait(until: new.start) else { return .settle(.requeue) }
                 (permit, request.needsPermit) = (new, false)
             case .settle(let disposition): return .settle(disposition)
-            case .otherStore: return .halt("its message is from another store than \(store.mark.location)")
+            case .otherStore:
+                return .halt(
+                    "its message is from another store than \(store.mark.location); if that one is gone, move the jobs out and back with 'warren purge --to'"
+                )
             }
         }
         return .settle(.requeue)

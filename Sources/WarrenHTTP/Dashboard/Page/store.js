@@ -43,6 +43,6 @@ export function showStore(store) {
   return [
     ...(store.rejected_outbox ? [`${counting(store.rejected_outbox, "row")} of the outbox cannot become jobs; see warren store check.`] : []),
     ...store.queues.filter((queue) => queue.resent_at)
-      .map((queue) => `Workers have sent lost jobs of ${queue.name} again. Something purges, deletes or expires that queue.`),
+      .map((queue) => `Workers have sent lost jobs of ${queue.name} again. Unless the store was rolled back, something purges, deletes or expires that queue.`),
   ];
 }
