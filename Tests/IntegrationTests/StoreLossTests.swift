@@ -107,7 +107,9 @@ extension OnRabbitMQ {
             try await load.waitForMore(30)
             // A restore can lose a deadlock with a worker, and SQLite's gives up on a busy file.
             try await eventually {
-                let restore = ["pg_restore", "--clean", "--single-transaction", "-d", load.it.url, dump]
+                let restore = [
+                    "pg_restore", "--clean", "--if-exists", "--single-transaction", "-d", load.it.url, dump,
+                ]
                 return
                     (try? await engine == .sqlite ? load.it.sql(".restore \(dump)") : Tracked.shell(restore))
                     != nil
