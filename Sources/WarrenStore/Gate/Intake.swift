@@ -83,9 +83,7 @@ final class Intake {
             }
             guard self.job(job.id, in: job.layout.name) == nil else { continue }
             if let group = job.placement.after.group, case let name = ScopedName(group),
-                try
-                    !(named.contains(name) || others.groups.contains(name) || knownGroups.contains(name)
-                    || groups.exists(group))
+                try !(named.contains(name) || others.groups.contains(name) || isKnown(name))
             {
                 return
                     "there is no group '\(group)' for it to wait for; publish its members first, even if they are an empty batch"
@@ -192,6 +190,11 @@ final class Intake {
     private func dependency(_ id: String, of job: NewJob) -> JobRow? {
         let all = jobs(id)
         return all.count == 1 ? all.first : self.job(id, in: job.layout.name)
+    }
+
+    private func isKnown(_ group: ScopedName) throws -> Bool {
+        if try !knownGroups.contains(group) && groups.exists(group.text) { knownGroups.insert(group) }
+        return knownGroups.contains(group)
     }
 
     private func mayJoin(_ group: String, from parent: JobRow?) throws -> Bool {
