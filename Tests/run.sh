@@ -21,8 +21,10 @@ case ${1:-} in
     scratch=.build/tsan
     build=(--sanitize=thread --scratch-path "$scratch")
     shift
+    # What is skipped runs one thread at a time, over many seeds.
     [[ " $* " == *" --filter"* ]] ||
-        set -- "$@" --filter '^Warren|TransportContract|OnRabbitMQ/(Limits|Retries|Stopping|Replies)'
+        set -- "$@" --filter '^Warren|TransportContract|OnRabbitMQ/(Limits|Retries|Stopping|Replies)' \
+            --skip 'LimitControllerTests|ErrorGroupTests|PromisesHold|everyJobComesToItsOwnEnd'
     ;;
 esac
 

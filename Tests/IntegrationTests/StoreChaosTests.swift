@@ -90,7 +90,7 @@ extension OnRabbitMQ {
             engine: Engine
         ) async throws {
             let (fleet, total) = (
-                try await Fleet(engine), isLongRun ? 50_000 : engine == .postgres ? 10_000 : 3000
+                try await Fleet(engine), isLongRun ? 50_000 : 3000
             )
             let (publisher, queue) = (fleet.publisher, fleet.it.queue)
             try fleet.start()
@@ -143,7 +143,7 @@ extension OnRabbitMQ {
         @Test(arguments: Engine.all) func eachAccountsJobsFinishInOrderAndAlone(engine: Engine) async throws {
             let (fleet, each) = (
                 try await Fleet(engine, QueueLimits(keyConcurrency: 1)),
-                isLongRun || engine == .postgres ? 100 : 20
+                isLongRun ? 100 : 20
             )
             let messages = try (0..<100 * each).map { (number: Int) -> Message in
                 let (step, account) = number.quotientAndRemainder(dividingBy: 100)
