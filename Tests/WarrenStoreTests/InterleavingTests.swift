@@ -110,4 +110,42 @@ import WarrenTesting
         #expect(
             try await it.jobs.list().jobs.map(\.state) == (shared == "key" ? [.waiting, .ready] : [.ready]))
     }
+
+    /// A member that ends takes its key's lock and then its group's. A step that took them in the other order would
+    /// deadlock with each, and so wait for the group to run dry.
+    @Test func aStepOfFollowUpsHoldsNoLaterLockWhileItWaitsForAnEarlierOne() async throws {
+        let (store, clock, worker) = (it.engine, it.broker.clock, WorkerName(id: "w"))
+        let key = Lock.key(ScopedName("k", in: "q"))
+        let group = try #require(
+            (0..<1000).map { "split-\($0)" }.first { Lock.group($0).number > key.number })
+        let (parent, child) = (
+            try job("parent", Placement(group: group)), try job("child", Placement(key: "k", group: group))
+        )
+        _ = try await store.change([], clock, sends: false) { gate in
+            let request = ClaimRequest(id: "parent", ticket: nil, attempt: 1, token: 1) { parent }
+            let answers = try Claims(gate: gate, queue: "q", store: store.id, worker: worker).answer([request]
+            )
+            guard case .run(let claim, _) = answers[0] else { throw Oops("it cannot run") }
+            try gate.table.save()
+            _ = try FollowUps(gate: gate).stage([child], from: 0, of: claim, beside: .init())
+            let completion = Completion(
+                claim: claim, settlement: Settlement(.succeed), attempt: 1, stagedFollowUps: 1)
+            _ = try Completions(gate: gate, queue: "q", worker: worker).record([completion])
+        }
+
+        let holdsKey = Shared(false)
+        async let isGroupFree = store.change([], clock, sends: false) { gate in
+            let sql = gate.table.sql
+            try gate.table.lock([key], in: ["q"])
+            holdsKey.update { $0 = true }
+            while try !sql.exists(
+                "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+            {}
+            return try sql.exists("SELECT 1 WHERE pg_try_advisory_xact_lock(\(Lock.group(group).number))")
+        }.value
+        try await eventually { holdsKey.value }
+        _ = try await store.change([], clock, sends: false) { try DueJobs(gate: $0).examine() }
+        #expect(try await isGroupFree)
+        #expect(try await it.state("child") == .ready)
+    }
 }

@@ -51,10 +51,16 @@ struct DueJobs {
     {
         let due: SQL =
             "SELECT seq FROM warren_job WHERE due_at >= \(floor) AND due_at <= \(table.now) AND \(condition) ORDER BY due_at, seq LIMIT \(limit)"
-        let jobs = try table.lockAndLoad(where: "seq \(table.sql.dialect.isAny(in: due))")
-        let stillDue = jobs.filter { $0.dueAt ?? .max <= table.now }
+        let seen = try table.sql.map(
+            "SELECT * FROM warren_job WHERE seq \(table.sql.dialect.isAny(in: due))", JobRow.init)
+        // A job whose follow-ups are being added is a whole step.
+        if let first = seen.min(by: { $0.dueAt ?? .max < $1.dueAt ?? .max }), first.state == .running {
+            try FollowUps(gate: gate).addStaged(of: first, atMost: limit)
+            return 1
+        }
+        let jobs = try table.lockAndLoad(seen.filter { $0.state != .running })
         var entering: [JobRow] = []
-        for job in stillDue where job.state != .running {
+        for job in jobs where job.dueAt ?? .max <= table.now && job.state != .running {
             job.dueAt = nil
             switch (job.state, job.waitsFor) {
             case (.ready, _): gate.release(job)
@@ -64,11 +70,6 @@ struct DueJobs {
             }
         }
         try gate.enter(entering)
-        // One such job is a whole step.
-        if let parent = stillDue.first(where: { $0.state == .running }) {
-            parent.dueAt = nil
-            try FollowUps(gate: gate).addStaged(of: parent, atMost: limit)
-        }
         return jobs.count
     }
 

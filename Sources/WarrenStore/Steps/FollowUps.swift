@@ -60,25 +60,19 @@ struct FollowUps {
     }
 
     /// Takes one step for a job that was left to the relays, and ends the job after the last.
-    func addStaged(of parent: JobRow, atMost limit: Int) throws {
-        let run: SQL = "FROM warren_follow_up WHERE run = \(parent.token)"
-        // With a LIMIT, PostgreSQL would sort all of them until it has analyzed the table.
-        let sizes: [(position: Int, size: Int)] = try sql.map(
-            "SELECT position, length(body) AS size \(run) AND position < (SELECT min(position) \(run)) + \(limit) ORDER BY position"
-        ) {
-            try ($0["position"], $0["size"])
-        }
-        guard let last = sizes.inSteps(size: \.size).first?.last?.position else {
+    ///
+    /// It takes all its locks at once. Holding the parent's first, it would deadlock with the follow-ups that already run.
+    func addStaged(of seen: JobRow, atMost limit: Int) throws {
+        let run: SQL = "FROM warren_follow_up WHERE run = \(seen.token)"
+        let (positions, jobs) = try nextStep(run, atMost: limit)
+        try table.lock(seen.locks + jobs.flatMap(\.locks), in: [seen.queue] + jobs.map(\.layout.name))
+        // Another relay may have taken this step meanwhile.
+        guard let parent = try table.load([seen.seq]).first, parent.state == .running,
+            parent.token == seen.token,
+            try sql.value("SELECT min(position) \(run)") == positions.first
+        else { return }
+        guard let last = positions.last else {
             return try gate.end(parent, as: .succeeded, error: parent.error)
-        }
-        let jobs = try sql.map("SELECT * \(run) AND position <= \(last) ORDER BY position") { row in
-            let envelope =
-                try Envelope(properties: row["properties"], body: row["body"]) ?? Envelope().fresh()
-            var job = try NewJob(
-                envelope, to: table.queue(row["queue"]).layout,
-                after: .milliseconds(row["delay_ms", as: Int.self]))
-            job.uid = try row["uid"]
-            return job
         }
         var (intake, untracked) = (Intake(gate), [AddressedMessage]())
         try intake.prepare(for: jobs)
@@ -96,6 +90,25 @@ struct FollowUps {
         try gate.dispatches.add(untracked)
         try sql.run("DELETE \(run) AND position <= \(last)")
         parent.dueAt = table.now
+    }
+
+    private func nextStep(_ run: SQL, atMost limit: Int) throws -> (positions: [Int], jobs: [NewJob]) {
+        // With a LIMIT, PostgreSQL would sort all of them until it has analyzed the table.
+        let sizes: [(position: Int, size: Int)] = try sql.map(
+            "SELECT position, length(body) AS size \(run) AND position < (SELECT min(position) \(run)) + \(limit) ORDER BY position"
+        ) { try ($0["position"], $0["size"]) }
+        let positions = sizes.inSteps(size: \.size).first?.map(\.position) ?? []
+        let jobs = try sql.map("SELECT * \(run) AND position <= \(positions.last ?? -1) ORDER BY position") {
+            row in
+            let envelope =
+                try Envelope(properties: row["properties"], body: row["body"]) ?? Envelope().fresh()
+            var job = try NewJob(
+                envelope, to: table.queue(row["queue"]).layout,
+                after: .milliseconds(row["delay_ms", as: Int.self]))
+            job.uid = try row["uid"]
+            return job
+        }
+        return (positions, jobs)
     }
 
     private func refusal(
