@@ -178,6 +178,7 @@ extension OnRabbitMQ {
                     try await it.sql("SELECT resends FROM warren_job WHERE id = '\(id)'")
                 }
                 _ = try await Rabbit.take(from: losing)
+                try await Jobs(settings).cancel(id)
             }
             try await publisher.publish(contentsOf: [Chore(id: 1), Chore(id: 2)], to: losing)
             try await lose("first")
