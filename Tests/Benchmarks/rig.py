@@ -45,6 +45,7 @@ class Queue:
 
     def __exit__(self, *_: object) -> None:
         self.channel.queue_delete(self.name)
+        self.channel.queue_delete(f"warren.control.store.{self.name}")
         self.channel.connection.close()
 
     @property
