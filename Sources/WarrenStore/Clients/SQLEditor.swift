@@ -120,7 +120,7 @@ final class SQLEditor: StoreEditor {
         else { return }
         let filter = JobFilter(
             queue: layout.name, states: Set([.waiting, .retrying, .dead] + (recalls ? [.ready] : [])))
-        _ = try await visit(filter, Paging(), observe: { _ in }) { intervention, job in
+        _ = try await visit(filter, Paging()) { intervention, job in
             try intervention.review(job, recalls: recalls)
             return false
         }
@@ -168,7 +168,7 @@ final class SQLEditor: StoreEditor {
 
     /// Calls `action` for each job that the filter picks, until it has returned `true` as often as the paging's limit.
     private func visit(
-        _ filter: JobFilter, _ paging: Paging, observe: @Sendable ([String?]) -> Void,
+        _ filter: JobFilter, _ paging: Paging, observe: @Sendable ([String?]) -> Void = { _ in },
         _ action: @escaping @Sendable (Intervention, JobRow) throws -> Bool
     ) async throws(WarrenError) -> Int {
         var (total, paging) = (0, paging)
