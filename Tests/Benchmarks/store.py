@@ -47,7 +47,8 @@ def keep(count: int) -> None:
                 || substr(md5(n::text), 1, 23),
             created_at - n, ended_at - n, {same} FROM warren_job, generate_series({count}, 1, -1) n;
         INSERT INTO warren_message (job, published_at, job_id, job_queue, job_name, properties, body)
-        SELECT seq, created_at, id, queue, name, properties, body FROM warren_job, warren_message WHERE seq > 1""")
+        SELECT seq, created_at, id, queue, name, properties, body
+        FROM warren_job, warren_message WHERE seq > 1""")
     sql("VACUUM ANALYZE")
     sql("CHECKPOINT")
 
