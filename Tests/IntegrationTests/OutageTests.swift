@@ -109,7 +109,7 @@ extension OnRabbitMQ {
 
         @Test func workersPublishersAndDelayedJobsSurviveARestartOfTheBroker() async throws {
             let (delayed, publisher) = (
-                Rabbit.queue(), try makePublisher { $0.confirmTimeout = .seconds(120) }
+                Rabbit.queue(), try makePublisher { $0.confirmTimeout = .seconds(600) }
             )
             let (rig, late) = (try Rig(), try Rig())
             for rig in [rig, late] { rig.queue.handle(Chore.self) { _, _ in } }

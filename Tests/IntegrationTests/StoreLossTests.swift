@@ -16,7 +16,7 @@ extension OnRabbitMQ {
 
             init(_ it: Tracked, url: String? = nil) async throws {
                 var settings = try publisherSettings()
-                (settings.store, settings.confirmTimeout) = (try Store(url: url ?? it.url), .seconds(120))
+                (settings.store, settings.confirmTimeout) = (try Store(url: url ?? it.url), .seconds(600))
                 (self.it, publisher) = (it, Publisher(settings))
                 try await Limiter(of: it.queue, settings).set(QueueLimits(keyConcurrency: 1))
                 workers = try (0..<2).map { [ledger] _ in

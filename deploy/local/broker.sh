@@ -124,7 +124,7 @@ start() {
         echo $! >"$dir/node.pid"
         set +m
     fi
-    for _ in $(seq 900); do
+    for _ in $(seq 3000); do
         if is_listening "$port"; then
             echo "amqp://guest:guest@127.0.0.1:$port"
             return
