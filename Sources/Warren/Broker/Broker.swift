@@ -42,6 +42,9 @@ public struct Broker: Sendable, CustomStringConvertible {
 
     package static let embeddedPrefix = "the embedded broker"
 
+    /// Whether it is embedded or a test's, so that no other process can use it.
+    package var isInProcess: Bool { !(transport is AMQPTransport) }
+
     /// A broker inside this process. `place` tells it from others.
     package init(embedding transport: any Transport, at place: String) {
         self.init(

@@ -29,7 +29,7 @@ package struct RequestChannel {
     }
 
     @discardableResult
-    mutating func send(_ request: Request) async throws(TransportError) -> Reply {
+    package mutating func send(_ request: Request) async throws(TransportError) -> Reply {
         let open = if let channel { channel } else { try await connection.openChannel { _ in } }
         channel = nil
         let reply = try await open.request(request)

@@ -1,4 +1,5 @@
 import Foundation
+import WarrenAMQP
 import WarrenSupport
 
 // All that Warren asks of a store. `WarrenStore` has the other side.
@@ -171,6 +172,8 @@ package protocol StoreServices: AnyObject, Sendable {
     func start(
         serving queues: @escaping @Sendable () -> [any ServedQueue],
         orElse fail: @escaping @Sendable (WarrenError) -> Void)
+    /// Runs for as long as the worker consumes on this connection.
+    func attend(to connection: any Connection) async
     /// Keeps these in the store while the worker runs, in place of any that it was given before.
     func declare(_ schedules: ProgramSchedules)
     /// Returns once the store has answered, or has had a moment to.

@@ -273,7 +273,8 @@ public final class Worker: Sendable, LongRunning {
         }
         let stopwatch = Stopwatch()
         let connection = WorkerConnection(
-            queues: queues, settings: settings, monitor: monitor, hasNewSuspects: hasNewSuspects
+            queues: queues, settings: settings, monitor: monitor, services: services,
+            hasNewSuspects: hasNewSuspects
         ) {
             let reason = self.consumers.compactMap(\.haltReason).first
             self.advance(

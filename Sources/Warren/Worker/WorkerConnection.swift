@@ -6,6 +6,7 @@ struct WorkerConnection {
     private let queues: Awaitable<[JobQueue]>
     private let settings: WorkerSettings
     private let supervisor: ConnectionSupervisor
+    private let services: (any StoreServices)?
     private let isolation: CrashIsolation
     private let onEmpty: @Sendable () -> Void
 
@@ -13,10 +14,10 @@ struct WorkerConnection {
 
     init(
         queues: Awaitable<[JobQueue]>, settings: WorkerSettings, monitor: Monitor,
-        hasNewSuspects: Awaitable<Bool>,
+        services: (any StoreServices)?, hasNewSuspects: Awaitable<Bool>,
         onEmpty: @escaping @Sendable () -> Void
     ) {
-        (self.queues, self.settings, self.onEmpty) = (queues, settings, onEmpty)
+        (self.queues, self.settings, self.services, self.onEmpty) = (queues, settings, services, onEmpty)
         supervisor = ConnectionSupervisor(broker: settings.broker, name: "warren worker \(settings.id)") {
             monitor.emit($0)
         }
@@ -44,6 +45,7 @@ struct WorkerConnection {
             .info, "Connected", ["broker": connection.peer, "version": version, "worker": settings.id])
         let drain = isolation.keepIdleIfNew()
         async let _ = isolation.run(on: connection, afterIdling: drain)
+        async let _ = services?.attend(to: connection)
         async let _ = stopIfEmptied(on: connection)
         let declaring = AsyncSemaphore(
             permits: QueueSettings.declaresAtOnce, runtime: settings.broker.runtime)

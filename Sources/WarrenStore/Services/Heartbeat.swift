@@ -10,6 +10,7 @@ final class Heartbeat: Sendable {
         /// The queues' records, from the first beat on.
         var records: [String: RecordedSettings]?
         var isLeading = false
+        var isConnected = false
         /// The uptimes of the first and the last beat of an unbroken series.
         var series: (first: Duration, last: Duration)?
         /// The last error of a claim or a completion that was not an outage, until the next beat reports it.
@@ -69,6 +70,22 @@ final class Heartbeat: Sendable {
             if let start = state.restsAfter, now - start >= WorkerTable.lapse { state.restsAfter = nil }
             return state.restsAfter != nil
         }
+    }
+
+    /// Has the next beat come now, and say whether this worker keeps up the store's presence on its broker.
+    func note(isConnected: Bool) {
+        state.update {
+            if $0.isConnected != isConnected { ($0.isConnected, $0.restsAfter) = (isConnected, nil) }
+        }
+    }
+
+    /// Says so at once, unless another worker does. Returns that one.
+    func connectIfFirst() async throws(WarrenError) -> (id: String, broker: String)? {
+        let other = try await store.write { [worker, link] in
+            try WorkerTable(sql: $0).connectIfFirst(worker, to: link.broker.description)
+        }
+        if other == nil { state.update { $0.isConnected = true } }
+        return other
     }
 
     func hear(of refusal: WarrenError) {
@@ -136,15 +153,10 @@ final class Heartbeat: Sendable {
     }
 
     private func register() async throws(WarrenError) {
-        let (given, worker, host) = (
-            state.read { $0.given }.sorted { $0.key < $1.key }, worker, link.broker.virtualHost
-        )
-        let (changes, isLeading) = try await store.write { sql in
-            try WorkerTable(sql: sql).refuseOthers(than: host)
-            return (
-                try given.map { try QueueRecord.set($1, of: $0, in: sql) },
-                try WorkerTable(sql: sql).beat(of: worker, in: host)
-            )
+        let given = state.read { $0.given }.sorted { $0.key < $1.key }
+        let (changes, isLeading) = try await store.write { [self] sql in
+            try WorkerTable(sql: sql).refuseOthers(than: link.broker.virtualHost)
+            return (try given.map { try QueueRecord.set($1, of: $0, in: sql) }, try beat(in: sql))
         }
         for change in changes { change.report(to: link.log) }
         noteBeat(isLeading: isLeading)
@@ -154,15 +166,19 @@ final class Heartbeat: Sendable {
     }
 
     private func beat(for queues: [any ServedQueue]) async throws(WarrenError) {
-        let (minutes, worker, host) = (
-            meter.withLock { $0.unwritten(of: queues, at: runtime.date) }, worker, link.broker.virtualHost
-        )
-        let isLeading = try await store.run(minutes.isEmpty ? .statement : .write) { sql in
+        let minutes = meter.withLock { $0.unwritten(of: queues, at: runtime.date) }
+        let isLeading = try await store.run(minutes.isEmpty ? .statement : .write) { [self] sql in
             try History.write(minutes, of: worker.process, in: sql)
-            return try WorkerTable(sql: sql).beat(of: worker, in: host)
+            return try beat(in: sql)
         }
         meter.withLock { $0.noteWritten() }
         noteBeat(isLeading: isLeading)
+    }
+
+    private func beat(in sql: Transaction) throws -> Bool {
+        try WorkerTable(sql: sql).beat(
+            of: worker, in: link.broker.virtualHost,
+            on: state.read { $0.isConnected } ? link.broker.description : nil)
     }
 
     private func noteBeat(isLeading: Bool) {

@@ -34,9 +34,8 @@ final class Relay: Sendable {
         (self.store, self.link, self.sender, self.heartbeat) = (store, link, sender, heartbeat)
     }
 
-    /// Runs until the task is cancelled. A worker that the store has not accepted may have another broker.
+    /// Runs until the task is cancelled.
     func run() async {
-        await heartbeat.waitForFirstBeat()
         while await sender.waitForRoom(), !Task.isCancelled {
             let seen = store.wakeUps.read { $0 }
             // A step is seen through, or what it has committed would wait for its deadline.

@@ -1,4 +1,5 @@
 import Warren
+import WarrenAMQP
 import WarrenSupport
 
 /// Starts and stops all that a store does in one worker.
@@ -14,6 +15,7 @@ final class SQLServices: StoreServices {
     private let giveUpAfter: Duration?
     private let sender: DispatchSender
     private let heartbeat: Heartbeat
+    private let presence: BrokerPresence
     private let relay: Relay
     private let keeper: ScheduleKeeper
     private let state = Locked(State())
@@ -29,6 +31,7 @@ final class SQLServices: StoreServices {
         (sender, heartbeat) = (
             DispatchSender(store: store, link), Heartbeat(store: store, link, worker: id)
         )
+        presence = BrokerPresence(store: store, link, heartbeat: heartbeat)
         keeper = ScheduleKeeper(store: store, link, heartbeat: heartbeat)
         (relay, isRelaying) = (
             Relay(store: store, link, sender: sender, heartbeat: heartbeat),
@@ -42,7 +45,7 @@ final class SQLServices: StoreServices {
     ) -> any JobBackend {
         let backend = StoreBackend(
             queue: queue, given: given, untracked: untracked, collectLetters: collectLetters, store: store,
-            link, sender: sender, heartbeat: heartbeat)
+            link, sender: sender, heartbeat: heartbeat, presence: presence)
         heartbeat.add(queue, given: given)
         state.withLock { $0.backends.append(backend) }
         return backend
@@ -65,16 +68,19 @@ final class SQLServices: StoreServices {
                     for: queues().map(\.layout.name))
             },
             runtime.spawn { [self] in
+                defer { isRelaying.update { $0 = false } }
+                guard await presence.waitForAdmission() else { return }
                 // First, or a schedule that this version has retired would catch up once more.
-                if await heartbeat.waitForFirstBeat() { await keeper.look() }
+                await keeper.look()
                 let keeping = runtime.spawn { await self.keeper.run() }
                 await relay.run()
                 keeping.cancel()
-                isRelaying.update { $0 = false }
             },
         ]
         state.withLock { $0.tasks = tasks }
     }
+
+    func attend(to connection: any Connection) async { await presence.keep(on: connection) }
 
     func declare(_ schedules: ProgramSchedules) { keeper.declare(schedules) }
 

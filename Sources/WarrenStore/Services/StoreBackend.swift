@@ -12,6 +12,7 @@ final class StoreBackend: JobBackend {
     private let link: BrokerLink
     private let sender: DispatchSender
     private let heartbeat: Heartbeat
+    private let presence: BrokerPresence
     private let rescuer: Rescuer
     private let journals: JournalWriter
     private let given: RecordedSettings
@@ -33,12 +34,13 @@ final class StoreBackend: JobBackend {
     init(
         queue: String, given: RecordedSettings, untracked: any JobBackend,
         collectLetters: @escaping @Sendable () async throws -> Void, store: SQLStore, _ link: BrokerLink,
-        sender: DispatchSender, heartbeat: Heartbeat
+        sender: DispatchSender, heartbeat: Heartbeat, presence: BrokerPresence
     ) {
         (self.queue, self.given, self.untracked, self.store) = (queue, given, untracked, store)
         (self.collectLetters, self.link, self.sender, self.heartbeat) = (
             collectLetters, link, sender, heartbeat
         )
+        self.presence = presence
         rescuer = Rescuer(queue: queue, store: store, link, sender: sender, heartbeat: heartbeat)
         journals = JournalWriter(store: store, link)
         express = ExpressLane(
@@ -76,6 +78,7 @@ final class StoreBackend: JobBackend {
             let record = await heartbeat.record(of: queue, waiting: given.isTracked != false)
                 ?? (given.isTracked == false ? given : nil)
         else { return nil }
+        if record.isTracked == true, await !presence.waitForAdmission() { return nil }
         tracking.withLock { $0 = record.isTracked == true }
         return record
     }

@@ -19,11 +19,13 @@ struct WorkerTable {
     private var isAlive: SQL { "seen_at > \(sql.now) - \(Self.lapse.milliseconds)" }
 
     /// One statement. Returns whether this worker is to do what only one need: watch the store closely, and prune it.
-    func beat(of worker: WorkerName, in virtualHost: String?) throws -> Bool {
+    ///
+    /// `broker` is that of a worker that keeps up the store's ``BrokerPresence`` there.
+    func beat(of worker: WorkerName, in virtualHost: String?, on broker: String? = nil) throws -> Bool {
         let first = try sql.value(
             """
-            INSERT INTO warren_worker (process, id, virtual_host, seen_at) VALUES (\(worker.process), \(worker.id), \(virtualHost), \(sql.now))
-            ON CONFLICT (process) DO UPDATE SET seen_at = excluded.seen_at
+            INSERT INTO warren_worker (process, id, virtual_host, seen_at, broker) VALUES (\(worker.process), \(worker.id), \(virtualHost), \(sql.now), \(broker))
+            ON CONFLICT (process) DO UPDATE SET seen_at = excluded.seen_at, broker = excluded.broker
             RETURNING (SELECT min(other.process) FROM warren_worker other WHERE other.\(isAlive))
             """, of: Int.self)
         return worker.process <= first ?? .max
@@ -44,6 +46,17 @@ struct WorkerTable {
                     "its worker \(row["id", as: String.self]) serves \(broker(row["virtual_host"])), and this one \(broker(virtualHost)); give each a store of its own"
             )
         }
+    }
+
+    /// Records that `worker` is connected to `broker`, unless another is connected to any. Returns that one.
+    func connectIfFirst(_ worker: WorkerName, to broker: String) throws -> (id: String, broker: String)? {
+        try sql.readClock(locking: [Lock.workers.number])
+        let others = try sql.run(
+            "SELECT id, broker FROM warren_worker WHERE broker IS NOT NULL AND process <> \(worker.process) AND \(isAlive) LIMIT 1"
+        )
+        if let other = others.first { return try (other["id"], other["broker"]) }
+        try sql.run("UPDATE warren_worker SET broker = \(broker) WHERE process = \(worker.process)")
+        return nil
     }
 
     func hasAny() throws -> Bool {

@@ -97,7 +97,7 @@ struct RescueTests {
         it.publish(["runs", "a"])
         it.simulation.lose()
         it.driver.rows(
-            "INSERT INTO warren_worker VALUES (7, 'other', NULL, \(it.simulation.runtime.date.millisecondsSince1970))"
+            "INSERT INTO warren_worker (process, id, seen_at) VALUES (7, 'other', \(it.simulation.runtime.date.millisecondsSince1970))"
         )
         it.driver.rows(
             "UPDATE warren_job SET state = 'running', sent_at = NULL, token = 1, process = 7, attempts = 1 WHERE id = 'a'"
