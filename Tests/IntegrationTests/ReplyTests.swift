@@ -45,30 +45,72 @@ extension OnRabbitMQ {
             #expect(proxy.connectionCount == 1)
         }
 
-        @Test func aCallOutlastsAReconnection() async throws {
+        @Test(arguments: [false, true]) func aReplyWaitsForACallerThatIsReconnecting(restarts: Bool)
+            async throws
+        {
             let (gate, proxy) = (makeGate(), try Proxy())
             let (rig, publisher) = (try await startSquaring(after: gate), try makePublisher(url: proxy.url))
             let events = publisher.events()
             let call = Task { try await publisher.call(Square(of: 3), in: rig.name, timeout: .seconds(120)) }
             _ = await events.first { $0.kind == .publishConfirmed }
+            proxy.refuseConnections(true)
             proxy.cut()
+            _ = await events.first { $0.kind == .disconnected }
+            gate.open()
+            try await eventually { rig.status.acks == 1 }
+            try await rig.stop()
+            if restarts {
+                try await Rabbit.end(by: "stop")
+                try await Rabbit.script("start")
+            }
+            proxy.refuseConnections(false)
+            #expect(try await call.value == 9)
+        }
+
+        @Test func noReplyGoesToAConnectionThatTheBrokerStillTakesForAlive() async throws {
+            let (gate, proxy) = (makeGate(), try Proxy())
+            let rig = try await startSquaring(after: gate)
+            let publisher = try makePublisher(url: proxy.url + "?heartbeat=600")
+            let events = publisher.events()
+            func call(_ number: Int) -> Task<Int, any Error> {
+                Task { try await publisher.call(Square(of: number), in: rig.name, timeout: .seconds(60)) }
+            }
+            var calls = [call(0)]
+            _ = await events.first { $0.kind == .publishConfirmed }
+            proxy.cutClientsOnly()
             _ = await events.first { $0.kind == .reconnected }
             // A publish goes out only once the replies are listened for again.
+            calls += (1..<6).map(call)
+            try await Rabbit.expect(rig.name, unacked: 6)
+            gate.open()
+            for (number, call) in calls.enumerated() { #expect(try await call.value == number * number) }
+        }
+
+        @Test func aReplyOutlastsAnAlarmAndHoldsUpNoJob() async throws {
+            let gate = makeGate()
+            let (rig, publisher) = (try await startSquaring(after: gate), try makePublisher())
+            let call = Task { try await publisher.call(Square(of: 3), in: rig.name, timeout: .seconds(120)) }
+            try await Rabbit.expect(rig.name, unacked: 1)
             let second = Task {
                 try await publisher.call(Square(of: 4), in: rig.name, timeout: .seconds(120))
             }
             try await Rabbit.expect(rig.name, unacked: 2)
+            try await Rabbit.setAlarm(true)
             gate.open()
+            try await Rabbit.expect(rig.name)
+            try await Rabbit.setAlarm(false)
             #expect(try await [call.value, second.value] == [9, 16])
+            #expect(rig.logs.count("Cannot send") == 0)
         }
 
-        @Test func callsWorkWhileTheBrokerKeepsTheOldReplyQueueLocked() async throws {
-            let (rig, proxy, logs) = (try await startSquaring(), try Proxy(), Logs())
-            let publisher = try makePublisher(url: proxy.url) { $0.log = logs.log }
-            #expect(try await publisher.call(Square(of: 3), in: rig.name) == 9)
-            proxy.cutClientsOnly()
-            #expect(try await publisher.call(Square(of: 4), in: rig.name) == 16)
-            try await eventually(is: 1) { logs.count("The queue for replies is lost") }
+        @Test func aCallersQueueGoesWhenItCloses() async throws {
+            let (rig, publisher, address) = (try Rig(), try makePublisher(), Shared(""))
+            rig.queue.handleMessages { message, _ in address.update { $0 = message.replyTo ?? "" } }
+            try await rig.start()
+            _ = try await publisher.call(Message(body: Data()), in: rig.name)
+            #expect(await Rabbit.exists(address.value))
+            await publisher.close()
+            #expect(await !Rabbit.exists(address.value))
         }
 
         @Test(arguments: [[], ["direct"]]) func pikaCanCallASwiftWorker(mode: [String]) async throws {

@@ -6,9 +6,10 @@ import WarrenSupport
 /// Follow-ups and copies have no deadline, since each new try during an outage could leave one more message behind.
 final class BrokerBackend: JobBackend {
     private let publisher: ConfirmingPublisher
+    private let replies: ReplySender
 
     init(publisher: ConfirmingPublisher) {
-        self.publisher = publisher
+        (self.publisher, replies) = (publisher, ReplySender(publisher: publisher))
     }
 
     func recordedSettings() -> RecordedSettings? { RecordedSettings() }
@@ -45,7 +46,7 @@ final class BrokerBackend: JobBackend {
             } catch {
                 return error.code == .cancelled ? .replaced(by: .requeue) : .refused(error.reason)
             }
-            for reply in settlement.replies { await send(reply, of: job) }
+            for reply in settlement.replies { await replies.send(reply, of: job) }
             return .done
         }
     }
@@ -76,16 +77,6 @@ final class BrokerBackend: JobBackend {
                     ["to": queue, "error": error.reason])
             }
             await publisher.runtime.sleep(for: backoff.next() + .seconds(1))
-        }
-    }
-
-    /// No caller can hold a job up for long.
-    private func send(_ reply: OutgoingMessage, of job: any DeliveredJob) async {
-        do {
-            try await publisher.send(reply, timeout: .seconds(5))
-            job.count(.replySent)
-        } catch {
-            job.log(.warning, "Cannot send the job's reply", ["to": reply.target, "error": error.reason])
         }
     }
 }

@@ -2,10 +2,10 @@ import WarrenAMQP
 import WarrenSupport
 
 extension BrokerSession {
-    /// Declares a queue that goes when this connection does, and passes on its messages as they arrive.
+    /// Passes on a queue's messages as they arrive, once `setup` has declared it.
     /// The session fails if they stop coming. `receive` must not block.
     func listen(
-        on queue: String, arguments: FieldTable = [:], bindings: [Request] = [],
+        on queue: String, after setup: [Request], priority: Int = 0,
         _ receive: @escaping @Sendable (Envelope) -> Void
     ) async throws(TransportError) {
         let consuming = Locked<(any Channel)?>(nil)
@@ -26,13 +26,9 @@ extension BrokerSession {
                 break
             }
         }
-        // A virtual host's default kind can be quorum, which cannot be exclusive.
-        var arguments = arguments
-        arguments["x-queue-type"] = .string("classic")
-        try await channel.request(.declareExclusiveQueue(queue, arguments: arguments))
-        for binding in bindings { try await channel.request(binding) }
+        for request in setup { try await channel.request(request) }
         try await channel.request(.prefetch(1000))
         consuming.withLock { $0 = channel }
-        try await channel.request(.consume(queue: queue, consumer: 1))
+        try await channel.request(.consume(queue: queue, consumer: 1, priority: priority))
     }
 }

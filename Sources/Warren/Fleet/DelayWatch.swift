@@ -84,7 +84,9 @@ final class DelayWatch {
         let queue = "\(FleetExchange.reports.rawValue).\(id)"
         do {
             try await session.listen(
-                on: queue, bindings: DelayChain.bindings(toReach: DelayChain.probes, listener: queue)
+                on: queue,
+                after: [.declareExclusiveQueue(queue, arguments: ["x-queue-type": .string("classic")])]
+                    + DelayChain.bindings(toReach: DelayChain.probes, listener: queue)
             ) { [probes] probe in
                 probes.update { $0[probe.messageID ?? ""]?.hasArrived = true }
             }

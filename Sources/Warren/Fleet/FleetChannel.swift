@@ -34,11 +34,17 @@ final class FleetChannel: Sendable {
     func listen(to exchange: FleetExchange, _ hear: @escaping @Sendable (Data) -> Void)
         async throws(TransportError)
     {
-        // The limits bound what a listener that has frozen costs the broker.
-        let limits: FieldTable = ["x-max-length": .int(10_000), "x-message-ttl": .int(10_000)]
+        // A virtual host's default kind can be quorum, which cannot be exclusive. The limits bound what a listener
+        // that has frozen costs the broker.
+        let arguments: FieldTable = [
+            "x-queue-type": .string("classic"), "x-max-length": .int(10_000), "x-message-ttl": .int(10_000),
+        ]
         let queue = "\(exchange.rawValue).\(JobID.make())"
-        let binding = Request.bind(queue: queue, exchange: exchange.rawValue, key: "", arguments: [:])
-        try await session.listen(on: queue, arguments: limits, bindings: [binding]) { envelope in
+        let setup: [Request] = [
+            .declareExclusiveQueue(queue, arguments: arguments),
+            .bind(queue: queue, exchange: exchange.rawValue, key: "", arguments: [:]),
+        ]
+        try await session.listen(on: queue, after: setup) { envelope in
             if envelope.body.count <= Self.largestMessage { hear(envelope.body) }
         }
     }

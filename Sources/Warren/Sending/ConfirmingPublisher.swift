@@ -102,14 +102,15 @@ package final class ConfirmingPublisher: Sendable {
 
     /// Fails what is unconfirmed, and closes the connection.
     func close(timeout: Duration) async {
-        let connecting = update { state in
+        let (connecting, connection) = update { state in
             state.isClosed = true
             state.pending.fail(Self.closed, includingSent: true) { _, _, _ in true }
             state.sweep.take()?.timer.cancel()
-            return state.connecting.take()
+            return (state.connecting.take(), state.alarm == nil ? state.connection : nil)
         }
         connecting?.task.cancel()
         replies?.failAll(Self.closed)
+        if let connection { await replies?.delete(on: connection, timeout: timeout, runtime: runtime) }
         await connecting?.supervisor.close(timeout: timeout)
     }
 

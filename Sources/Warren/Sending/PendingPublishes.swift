@@ -212,9 +212,11 @@ package struct PendingPublishes {
         if renewal != .begun { preparedRoutes = [] }
         (sent, sentBytes, openRoutes, renewal) = ([:], 0, [], .none)
         for entry in entries {
-            if error.isTransient || entries.count > 1 {
+            // Anyone who publishes chooses a reply's address, and some make RabbitMQ drop the connection.
+            let isSuspect = entry.route.isReply && entry.mayBeStored
+            if entries.count > 1 || (error.isTransient && !(isSuspect && entry.goesAlone)) {
                 entry.mayBeStored = true
-                if !error.isTransient { entry.goesAlone = true }
+                if !error.isTransient || isSuspect { entry.goesAlone = true }
             } else if error.kind == .notFound {
                 miss(entry, error.description)
             } else {

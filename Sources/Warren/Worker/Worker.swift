@@ -23,6 +23,7 @@ public final class Worker: Sendable, LongRunning {
     private let queues: Awaitable<[JobQueue]>
     private let monitor = Monitor()
     private let publisher: ConfirmingPublisher
+    private let untracked: BrokerBackend
     private let services: (any StoreServices)?
     private let jobs: Jobs?
     private let budget: ByteBudget
@@ -38,6 +39,7 @@ public final class Worker: Sendable, LongRunning {
         publisher = ConfirmingPublisher(
             broker: settings.broker, name: "warren worker \(settings.id) (publishing)", log: settings.log,
             monitor: monitor)
+        untracked = BrokerBackend(publisher: publisher)
         let declares = settings.queueDefaults.declares
         services = settings.store?.engine.makeServices(
             BrokerLink(
@@ -116,13 +118,13 @@ public final class Worker: Sendable, LongRunning {
     package func makeQueue(_ name: String, configure: (inout QueueSettings) -> Void) -> JobQueue {
         var queueSettings = settings.queueDefaults
         configure(&queueSettings)
-        let broker = BrokerBackend(publisher: publisher)
-        let store = services?.makeBackend(for: name, given: queueSettings.given, untracked: broker) {
+        let store = services?.makeBackend(for: name, given: queueSettings.given, untracked: untracked) {
             [jobs] in
             if let jobs { try await DeadLetters(of: name, jobs.settings).handToStore() }
         }
         let context = QueueContext(
-            name: name, settings: queueSettings, worker: settings, monitor: monitor, backend: store ?? broker,
+            name: name, settings: queueSettings, worker: settings, monitor: monitor,
+            backend: store ?? untracked,
             jobs: jobs)
         return JobQueue(QueueConsumer(queue: context, hasNewSuspects: hasNewSuspects, budget: budget))
     }
