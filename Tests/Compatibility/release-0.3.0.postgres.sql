@@ -324,7 +324,8 @@ CREATE TABLE public.warren_schedule (
     last_state text,
     declared_by bigint,
     declared_with text,
-    retired_at bigint
+    retired_at bigint,
+    is_orphaned bigint NOT NULL
 );
 CREATE TABLE public.warren_store (
     id bigint NOT NULL,
@@ -424,7 +425,7 @@ INSERT INTO public.warren_named_rate VALUES ('crm', 20, 1000, 4, NULL, NULL, NUL
 INSERT INTO public.warren_outbox VALUES (1, 'release-3', 'chore', '{}', NULL, 'outbox', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'publish', NULL, NULL, NULL, NULL, 1798720368138);
 INSERT INTO public.warren_queue VALUES ('release-3-celery', 'classic', 'celery', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL);
 INSERT INTO public.warren_queue VALUES ('release-3', 'quorum', 'warren', 1, 3153600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1, 0, 0, NULL, NULL);
-INSERT INTO public.warren_schedule VALUES ('yearly', 'release-3', '0 0 1 1 *', 'Europe/Berlin', 'skip', NULL, NULL, 0, 600000, 0, NULL, NULL, NULL, '\x8020106170706c69636174696f6e2f6a736f6e0563686f7265', '\x7b7d', 1798758000000, NULL, NULL, NULL, 0, 1, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.warren_schedule VALUES ('yearly', 'release-3', '0 0 1 1 *', 'Europe/Berlin', 'skip', NULL, NULL, 0, 600000, 0, NULL, NULL, NULL, '\x8020106170706c69636174696f6e2f6a736f6e0563686f7265', '\x7b7d', 1798758000000, NULL, NULL, NULL, 0, 1, NULL, NULL, NULL, NULL, NULL, NULL, 0);
 INSERT INTO public.warren_store VALUES (2849393919236223, 2, 2);
 INSERT INTO public.warren_worker VALUES (3647907549281417, '7@host', '/', 1798720368138, NULL);
 SELECT pg_catalog.setval('public.warren_audit_seq_seq', 8, true);

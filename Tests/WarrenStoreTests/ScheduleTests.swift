@@ -176,6 +176,29 @@ struct ScheduleTests {
         try await first
     }
 
+    @Test(arguments: Engine.all, [false, true])
+    func whatIsMissedWhileRetiredIsMadeUpForOnlyIfNobodyHadTheHandler(engine: Engine, hasHandler: Bool)
+        async throws
+    {
+        struct Other: Job { static let name = "other" }
+        let it = try Fixture(engine)
+        func reporter() throws -> Worker {
+            let worker = try it.version([:])
+            try worker.queue("q").schedule(Step(1), on: Schedule("@every 6h"), name: "report")
+            return worker
+        }
+        let neighbour = hasHandler ? try it.version([:]) : Worker(it.broker.workerSettings)
+        neighbour.queue("q").handle(Other.self) { _, _ in }
+        try await it.broker.running(reporter()) { try await it.broker.waitUntilIdle() }
+        let next = try #require(await it.schedules.schedule("report").nextTimes.first)
+        try await it.broker.running(neighbour) {
+            try await eventually { try await it.schedules.list().schedules.isEmpty }
+        }
+        it.broker.clock.advance(by: .seconds(next.timeIntervalSince(it.broker.clock.date) + 3600))
+        try await it.broker.running(reporter()) { try await it.pass(minutes: 1) }
+        #expect(it.starts.value == (hasHandler ? [] : [1]))
+    }
+
     @Test func aScheduleThatIsDeclaredTooLateIsReported() async throws {
         let it = try Fixture(.sqlite)
         try await it.running { it.queue.schedule(Step(1), on: minutely) }

@@ -79,8 +79,12 @@ package struct ProgramSchedules: Sendable {
     package let schedules: [Recurrence]
     /// A program that has any of the same queues is taken for a version of this one.
     package let queues: Set<String>
+    /// Whether the program has a handler for a schedule's job.
+    package let handles: @Sendable (Recurrence) -> Bool
 
-    package init(_ schedules: [Recurrence], queues: Set<String>) throws(WarrenError) {
+    package init(
+        _ schedules: [Recurrence], queues: Set<String>, handles: @escaping @Sendable (Recurrence) -> Bool
+    ) throws(WarrenError) {
         guard schedules.count <= Recurrence.mostInProgram else {
             throw WarrenError(
                 .invalidSetting, "a program can declare 1,000 schedules at most; set more at run time")
@@ -93,6 +97,8 @@ package struct ProgramSchedules: Sendable {
                     .invalidSetting, "two schedules have the name '\(schedule.name)'; give each its own")
             }
         }
-        (self.schedules, self.queues) = (schedules, queues.union(schedules.map(\.queue)))
+        (self.schedules, self.queues, self.handles) = (
+            schedules, queues.union(schedules.map(\.queue)), handles
+        )
     }
 }

@@ -239,7 +239,13 @@ public final class Worker: Sendable, LongRunning {
                 let schedules = try queues.flatMap { $0.schedules.withLock { $0.take() ?? [] } }.map {
                     each throws(WarrenError) in try each.get()
                 }
-                try declare(ProgramSchedules(schedules, queues: Set(queues.compactMap(\.name))))
+                let handlers = Dictionary(
+                    queues.map { ($0.consumer.queue.name, $0.consumer.executor.handlers.withLock { $0 }) }
+                ) { first, _ in first }
+                try declare(
+                    ProgramSchedules(schedules, queues: Set(handlers.keys)) {
+                        handlers[$0.queue]?.match(for: $0.message.name) != nil
+                    })
             }
         } catch {
             monitor.end()

@@ -51,7 +51,9 @@ struct Declaration: Decodable, Sendable {
                     )
                 }
             }
-            return try ProgramSchedules(schedules, queues: Set(queues))
+            return try ProgramSchedules(schedules, queues: Set(queues)) { schedule in
+                queues.contains(schedule.queue) && jobs?.contains(schedule.message.name ?? "") != false
+            }
         }
     }
 

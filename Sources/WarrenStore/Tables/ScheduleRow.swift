@@ -19,6 +19,8 @@ struct ScheduleRow {
     var declaration: (process: Int, queues: Set<String>)?
     /// No program declares it now. It is kept for a while, so that its pause outlasts a rollback.
     var retiredAt: Int?
+    /// A program with no handler for its job has retired it. That may have been another program, while its own was down.
+    var isOrphaned = false
     private(set) var savedDueAt: Int?
 
     init(_ schedule: Recurrence) {
@@ -52,6 +54,7 @@ struct ScheduleRow {
         timetable.skipped =
             try row["skipped", as: String?.self].flatMap { .init(json: RawJSON(Data($0.utf8))) } ?? []
         (isPaused, retiredAt, savedDueAt) = try (row["is_paused"], row["retired_at"], row["due_at"])
+        isOrphaned = try row["is_orphaned"]
         lastJob = try (row["last_job"], row["last_job_id"], row["last_state"])
         declaration = try row["declared_by", as: Int?.self].map {
             ($0, Self.queues(in: try row["declared_with"]))
@@ -92,7 +95,7 @@ struct ScheduleRow {
             "last_job": lastJob.seq.sql, "last_job_id": lastJob.id.sql, "last_state": lastJob.state.sql,
             "declared_by": (declaration?.process).sql,
             "declared_with": (declaration?.queues.sorted().joined(separator: "\n")).sql,
-            "retired_at": retiredAt.sql,
+            "retired_at": retiredAt.sql, "is_orphaned": isOrphaned.sql,
         ]
     }
 

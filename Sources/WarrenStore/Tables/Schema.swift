@@ -97,7 +97,7 @@ enum Schema {
                 starts_at BIGINT, ends_at BIGINT, jitter_ms BIGINT NOT NULL, catch_up_ms BIGINT NOT NULL, is_urgent BIGINT NOT NULL,
                 expire_ms BIGINT, job_key TEXT, unique_key TEXT, properties \(bytes) NOT NULL, body \(bytes) NOT NULL,
                 next_at BIGINT, due_at BIGINT, last_at BIGINT, skipped TEXT, skips_in_a_row BIGINT NOT NULL, is_paused BIGINT NOT NULL,
-                last_job BIGINT, last_job_id TEXT, last_state TEXT, declared_by BIGINT, declared_with TEXT, retired_at BIGINT)
+                last_job BIGINT, last_job_id TEXT, last_state TEXT, declared_by BIGINT, declared_with TEXT, retired_at BIGINT, is_orphaned BIGINT NOT NULL)
             """,
             """
             CREATE TABLE warren_audit (

@@ -111,7 +111,7 @@ struct ScheduleEdits {
                 } == true
             guard let schedule = own[name] else {
                 guard var row = known[name], row.retiredAt == nil, !isVouched else { continue }
-                row.retiredAt = table.now
+                (row.retiredAt, row.isOrphaned) = (table.now, !program.handles(row.schedule))
                 rows.append(row)
                 news.append((name, .success("Retired the schedule")))
                 continue
@@ -127,7 +127,8 @@ struct ScheduleEdits {
                 continue
             }
             var row = known[name] ?? new(schedule)
-            if row.retiredAt != nil {
+            // An orphan catches up as after an outage.
+            if row.retiredAt != nil, !row.isOrphaned {
                 // It may have been retired only between one worker's end and another's next look.
                 row.timetable.skipAll(
                     of: row.schedule,
@@ -140,7 +141,7 @@ struct ScheduleEdits {
             if isAdded || isChanged {
                 news.append((name, .success(isAdded ? "Added the schedule" : "Changed the schedule")))
             }
-            (row.declaration, row.retiredAt) = ((worker.process, program.queues), nil)
+            (row.declaration, row.retiredAt, row.isOrphaned) = ((worker.process, program.queues), nil, false)
             rows.append(row)
         }
         try write(rows)
