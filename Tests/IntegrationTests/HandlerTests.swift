@@ -79,6 +79,34 @@ extension OnRabbitMQ {
             try await Rabbit.expect(rig.name)
         }
 
+        @Test func anOperationThatWaitsForOneThatNobodyRunsIsReported() async throws {
+            let (rig, gate) = (try Rig { $0.stuckAfter = .milliseconds(50) }, makeGate())
+            let (slow, middle, forgotten) = (
+                TaskOperation { try await gate.wait() }, BlockOperation {}, BlockOperation {}
+            )
+            middle.addDependency(slow)
+            let others = OperationQueue()
+            for operation in [slow, middle] { others.addOperation(operation) }
+            rig.queue.handle(
+                Chore.self,
+                with: .operation { job, _ in
+                    let operation = BlockOperation {}
+                    operation.addDependency(job.id == 0 ? middle : forgotten)
+                    return operation
+                })
+            try await eventually { slow.isExecuting }
+            try await rig.start()
+            try await rig.publish(0..<1)
+            try await eventually { rig.status.running == 1 }
+            let id = try await makePublisher().publish(Chore(id: 1), to: rig.name).id
+            try await rig.logs.expect("nothing that it depends on is running")
+            forgotten.start()
+            try await Rabbit.expect(rig.name, unacked: 1)
+            #expect(rig.logs.all.filter { $0.contains("is not ready") }.map { $0.contains(id) } == [true])
+            gate.open()
+            try await Rabbit.expect(rig.name)
+        }
+
         @Test func aForeignOperationStartsWhenReadyKeepsItsCompletionBlockAndCanFail() async throws {
             let rig = try Rig()
             let (legacy, dependency, completions) = (Legacy(), BlockOperation {}, Shared(0))

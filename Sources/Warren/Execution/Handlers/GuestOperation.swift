@@ -36,18 +36,29 @@ struct GuestOperation: Sendable {
         context.operation.noteGuest(guest)
         host.relayCancellation { [guest] in guest.cancel() }
         guest.startEarlierSteps(cancelledWith: host)
-        try startOnceReady(checkingAgainIn: .milliseconds(1))
+        try startOnceReady(checkingAgainIn: .milliseconds(1), idleFor: .zero)
     }
 
     /// Linux has no KVO, and `isReady` may be overridden, so the only way to learn of it is to look.
-    private func startOnceReady(checkingAgainIn interval: Duration) throws {
+    ///
+    /// It cannot start a dependency, which may wait in a queue of its own. So it says when none has run for `idleTime`.
+    private func startOnceReady(checkingAgainIn interval: Duration, idleFor idleTime: Duration?) throws {
         guard !guest.isExecuting, !guest.isFinished else { throw OperationError(.alreadyStarted) }
         if guest.isReady { return start() }
         if host.wasAskedToCancel { throw CancellationError() }
+        let idleTime = idleTime.flatMap { time -> Duration? in
+            guard time >= context.operation.queue.worker.stuckAfter else { return time + interval }
+            if guest.waitsForRunningOperation { return .zero }
+            context.operation.log(
+                .warning,
+                "The job's operation is not ready, and nothing that it depends on is running; add its dependencies to an OperationQueue"
+            )
+            return nil
+        }
         // In real time, since the guest knows nothing of a test's clock.
         _ = SystemRuntime().schedule(after: interval) {
             host.onOwnThread(for: context) {
-                try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50)))
+                try startOnceReady(checkingAgainIn: min(interval * 2, .milliseconds(50)), idleFor: idleTime)
             }
         }
     }
@@ -61,5 +72,17 @@ struct GuestOperation: Sendable {
             if guest.isInDoubt { host.noteCancellationIsKnown() }
             host.finish()
         }
+    }
+}
+
+extension Operation {
+    /// Whether any dependency is running, however indirect.
+    fileprivate var waitsForRunningOperation: Bool {
+        var (left, seen) = (dependencies, Set<ObjectIdentifier>())
+        while let next = left.popLast() {
+            if next.isExecuting { return true }
+            if !next.isFinished, seen.insert(ObjectIdentifier(next)).inserted { left += next.dependencies }
+        }
+        return false
     }
 }
