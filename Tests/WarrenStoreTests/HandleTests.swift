@@ -173,6 +173,22 @@ struct TestBrokerTests {
         }
     }
 
+    @Test func aWorkersHookSeesAChild() async throws {
+        let it = try Fixture(.sqlite)
+        var settings = it.broker.workerSettings
+        settings.onPublish = [{ message, _ in message.headers["tenant"] = "acme" }]
+        let (worker, tenants) = (Worker(settings), Shared<[String?]>([]))
+        worker.queue("q").handle(Step.self) { step, context in
+            tenants.append(context.message.headers["tenant"]?.string)
+            if step.number == 1 { _ = try await context.start("child", Step(2), to: "q") }
+            return 0
+        }
+        try await it.broker.running(worker) {
+            try await it.publisher.publish(Step(1), to: "q")
+            try await eventually(is: [nil, "acme"]) { tenants.value }
+        }
+    }
+
     @Test func aHandleIsOnlyForAJobOfItsTypeAndQueue() async throws {
         struct Other: JobWithReply {
             typealias Reply = Int

@@ -35,6 +35,26 @@ struct HookTests {
             ])
     }
 
+    @Test func aHookSeesEachFollowUpInItsHandlersTaskAndCanRefuseIt() async throws {
+        var settings = broker.workerSettings
+        settings.onPublish = [
+            { message, context in
+                message.headers["tenant"] = HeaderValue("\(Trace.current ?? "") \(context.queue)")
+            },
+            { _, context in if context.queue == "secret" { throw Oops() } },
+        ]
+        let (worker, refusal) = (Worker(settings), Shared<WarrenError.Code?>(nil))
+        worker.queue("q").handle(Charge.self) { job, context in
+            _ = try Trace.$current.withValue("acme") { try context.publish(job, to: "next") }
+            do throws(WarrenError) { try context.publish(job, to: "secret") } catch {
+                refusal.update { $0 = error.code }
+            }
+        }
+        _ = try await broker.running(worker) { try await broker.run(Charge(cents: 1), in: "q") }
+        #expect(broker.published(to: "next").map { $0.headers["tenant"]?.string } == ["acme next"])
+        #expect(broker.published(to: "secret").isEmpty && refusal.value == .middlewareFailed)
+    }
+
     @Test(arguments: ["task", "callback", "blocking", "operation"]) func middlewareSurroundsEveryForm(
         form: String
     ) async throws {

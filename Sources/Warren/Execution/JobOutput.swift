@@ -59,8 +59,7 @@ extension JobContext {
         -> String
     {
         let (layout, now) = (operation.queue.settings.layout(of: queue), operation.queue.runtime.date)
-        var message = try options.applied(to: message, at: now)
-        trace.add(to: &message.envelope)
+        var message = try prepared(options.applied(to: message, at: now), for: queue)
         let followUpReplies =
             message.replyTo != nil && message.replyTo == operation.metadata.replyAddress
             && message.correlationID == operation.delivery.envelope.correlationID
@@ -88,6 +87,18 @@ extension JobContext {
             output.followUpBytes = size
             return id
         }
+    }
+
+    /// A follow-up or a child, with this job's trace and what the worker's hooks add.
+    func prepared(_ message: Message, for queue: String) throws(WarrenError) -> Message {
+        var message = message
+        trace.add(to: &message.envelope)
+        for hook in operation.queue.worker.onPublish {
+            do { try hook(&message, PublishContext(queue: queue)) } catch {
+                throw error as? WarrenError ?? WarrenError(.middlewareFailed, "a hook threw: \(error)")
+            }
+        }
+        return message
     }
 
     /// Sets the value that the job's caller gets, and its store keeps, if the job succeeds. The handler of a

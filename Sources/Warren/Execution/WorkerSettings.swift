@@ -14,6 +14,8 @@ public struct WorkerSettings: Sendable {
     public var queueDefaults = QueueSettings()
     /// Code around every run of a job, the outermost first.
     public var middleware: [JobMiddleware] = []
+    /// Code that sees each follow-up and child of a job, in order. A publisher's middleware does not see them.
+    public var onPublish: [PublishHook] = []
     /// How long a graceful stop lets running jobs go on before it cancels them.
     public var grace = Duration.seconds(25)
     /// How long the broker may be out of reach before `run()` throws. With `nil` the worker keeps trying.

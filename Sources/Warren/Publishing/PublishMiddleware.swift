@@ -4,6 +4,9 @@ public typealias PublishMiddleware =
     @Sendable (_ message: Message, _ context: PublishContext, _ next: (Message) async throws -> Void)
     async throws -> Void
 
+/// Code that sees a follow-up or a child as its handler adds it, and can change it. If it throws, so does that call.
+public typealias PublishHook = @Sendable (_ message: inout Message, _ context: PublishContext) throws -> Void
+
 /// What middleware can know about a publish, besides its message.
 public struct PublishContext: Sendable {
     /// The queue that the job is for.

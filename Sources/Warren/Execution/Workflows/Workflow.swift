@@ -144,9 +144,8 @@ package struct Workflow: Sendable {
         try await perform(name, .child, inside: outer) { proposal in
             let own = context.operation.queue
             let (layout, now) = (own.settings.layout(of: queue), own.runtime.date)
-            var message = try options.applied(to: message, at: now)
+            var message = try context.prepared(options.applied(to: message, at: now), for: queue)
             message.id = message.id ?? key(of: proposal.record)
-            context.trace.add(to: &message.envelope)
             proposal.newChild = try OutgoingMessage(
                 layout.format.pack(message), to: layout, when: options.when, at: now)
         }
