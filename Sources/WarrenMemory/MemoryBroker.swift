@@ -141,7 +141,7 @@ final class MemoryBroker {
             return .queue(ready: queue.ready.count, consumers: queue.consumers.count)
         case .deleteQueue(let name):
             delete(name)
-        case .declareExchange(let name, let kind, let arguments):
+        case .declareExchange(let name, let kind, let arguments, _):
             exchanges[name] =
                 exchanges[name]
                 ?? MemoryExchange(kind: kind, alternate: arguments["alternate-exchange"]?.string)

@@ -147,6 +147,8 @@ let subjects: [String: Subject] = [
         #"[[1.0,{"__type__":"uuid","__value__":{"hex":"000000000000000000000000000000ff"}}],{"a":{"__type__":"decimal","__value__":"1.5"}},null]"#,
         #"[[],{},{"chain":[{"task":"t","args":[1],"kwargs":{},"options":{"task_id":"i","reply_to":"r","countdown":1e300,"expires":5,"priority":3,"headers":{"a":1},"link":[{"task":"u"}]},"immutable":false}]}]"#,
         #"{"status":"FAILURE","result":{"exc_type":"E","exc_message":["m",1]}}"#,
+        #"{"method":"revoke","arguments":{"task_id":["a"],"terminate":true},"destination":["n"]}"#,
+        #"{"method":"hello","arguments":{"revoked":{"a":1}},"ticket":"t","reply_to":{"exchange":"","routing_key":"w.1"}}"#,
     ]) { bytes in
         let json = RawJSON(Data(bytes))
         if let elements = json.elements { precondition(RawJSON(elements).elements == elements) }
@@ -155,6 +157,8 @@ let subjects: [String: Subject] = [
         var envelope = CeleryTask(name: "t", id: "i").envelope
         envelope.body = Data(bytes)
         _ = CeleryResult.unpack(envelope)
+        let command = CeleryCommand(Data(bytes), node: "n", answers: "w.")
+        precondition(command.revoked.allSatisfy { (1...255).contains($0.utf8.count) })
         _ = try? CeleryTask(packing: Message(envelope))
         for successor in CeleryFormat(coder: nil).successors(of: envelope, id: "i", result: nil, at: Date()) {
             precondition((try? CeleryTask(reading: successor.message.envelope)) != nil)

@@ -42,8 +42,8 @@ extension RequestChannel {
             return false
         }
         if layout.name == "celery" { return true }
-        // Celery's workers make the second, and its producers a direct exchange with the name of each queue.
-        for exchange in [CeleryQueue.mark(of: layout.name), "celery.pidbox", layout.name]
+        // Workers in Celery's format make the second, and its producers a direct exchange with the name of each queue.
+        for exchange in [CeleryQueue.mark(of: layout.name), CeleryCommand.exchange, layout.name]
         where try await refusal(of: .inspectExchange(exchange), as: .notFound, .accessRefused) == nil {
             guard exchange == layout.name else { return true }
             return try await refusal(

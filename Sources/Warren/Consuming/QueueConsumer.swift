@@ -31,7 +31,8 @@ final class QueueConsumer: SlotHolder {
         executor = JobExecutor(
             queue: queue,
             rules: [
-                FormatRule(), ExpiryRule(), EarlyArrivalRule(), StartTimeRule(), SharedQueueRule(),
+                FormatRule(), RevocationRule(), ExpiryRule(), EarlyArrivalRule(), StartTimeRule(),
+                SharedQueueRule(),
                 suspectRule,
                 consumerTimeouts,
             ])

@@ -8,6 +8,7 @@ struct Subscription {
     let connection: any Connection
     /// Declaring takes a channel of its own, so the queues of a connection take turns.
     let declaring: AsyncSemaphore
+    let celery: CeleryControl
 
     private var queue: QueueContext { consumer.queue }
 
@@ -18,6 +19,7 @@ struct Subscription {
         guard queue.layout.format == .celery || queue.appTasks.withLock({ $0.isEmpty }) else {
             throw TransportError(.conflict, "the program runs a Celery app, so give --format celery")
         }
+        if queue.layout.format == .celery { await celery.catchUp() }
         warnIfJobsCanOutlastTimeout()
         async let _ = pauseWatch.run(on: connection, turns: declaring)
         async let _ = queue.backend.tend(consumer, on: connection)

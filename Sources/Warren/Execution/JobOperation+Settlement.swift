@@ -59,6 +59,7 @@ extension JobOperation {
             guard output?.followUpReplies != true else { break }
             settlement.replies = replies(
                 settlement.lostResult.map(JobAnswer.lostValue) ?? .value(output?.reply))
+        case .discard where isRevoked: settlement.replies = replies(.revocation)
         case .discard(let why): settlement.replies = replies(.error("the job was discarded: \(why)"))
         case .deadLetter(let error): settlement.replies = replies(.error(error))
         case .expire(let error): settlement.replies = replies(.expiry(error))

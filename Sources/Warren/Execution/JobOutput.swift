@@ -140,6 +140,7 @@ extension JobContext {
 
     package var timeToCleanUp: Duration { operation.timeToCleanUp }
     package var isAppTask: Bool { operation.metadata.terms?.appTask != nil }
+    package var isRevoked: Bool { operation.isRevoked }
 
     /// The most jobs that this run may share a process with, itself included.
     package var shareLimit: Int? { operation.metadata.record.shareLimit.map(Int.init) }

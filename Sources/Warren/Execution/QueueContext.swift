@@ -28,6 +28,7 @@ final class QueueContext: Sendable {
     let backend: any JobBackend
     /// The jobs of the worker's store, for handlers.
     let jobs: Jobs?
+    let revoked: RevokedTasks
     let pacer: Pacer
     let failures = Locked(RecentFailures())
     let appTasks = Locked<[String: AppTask]>([:])
@@ -43,11 +44,12 @@ final class QueueContext: Sendable {
 
     init(
         name: String, settings: QueueSettings, worker: WorkerSettings, monitor: Monitor,
-        backend: any JobBackend, jobs: Jobs?
+        backend: any JobBackend, jobs: Jobs?, revoked: RevokedTasks
     ) {
         (self.name, given) = (name, Shape(settings, of: name, appTasks: appTasks))
         (runtime, log) = (worker.broker.runtime, worker.log.with("queue", name))
         (self.worker, self.monitor, self.backend, self.jobs) = (worker, monitor, backend, jobs)
+        self.revoked = revoked
         program = Awaitable(.ready, runtime: runtime)
         pacer = Pacer(workerRate: settings.workerRate, runtime: runtime)
     }

@@ -78,6 +78,7 @@ enum JobAnswer {
     case lostValue(String)
     case error(String)
     case expiry(String)
+    case revocation
 
     static func lost(because flaw: String) -> String { "the job was done, but its reply \(flaw)" }
 

@@ -63,6 +63,7 @@ final class NativeFormat: MessageFormat {
             case .value(let value): .reply(value)
             case .lostValue(let error): .reply(lostValue: error)
             case .error(let error), .expiry(let error): .reply(error: error)
+            case .revocation: .reply(error: "the job was revoked")
             }
         reply.correlationID = envelope.correlationID ?? id
         return [AddressedReply(address: address, envelope: reply)]

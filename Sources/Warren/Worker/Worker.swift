@@ -26,6 +26,7 @@ public final class Worker: Sendable, LongRunning {
     private let untracked: BrokerBackend
     private let services: (any StoreServices)?
     private let jobs: Jobs?
+    private let revoked = RevokedTasks()
     private let budget: ByteBudget
     private let hasNewSuspects: Awaitable<Bool>
 
@@ -125,7 +126,7 @@ public final class Worker: Sendable, LongRunning {
         let context = QueueContext(
             name: name, settings: queueSettings, worker: settings, monitor: monitor,
             backend: store ?? untracked,
-            jobs: jobs)
+            jobs: jobs, revoked: revoked)
         return JobQueue(QueueConsumer(queue: context, hasNewSuspects: hasNewSuspects, budget: budget))
     }
 
@@ -281,7 +282,7 @@ public final class Worker: Sendable, LongRunning {
         }
         let stopwatch = Stopwatch()
         let connection = WorkerConnection(
-            queues: queues, settings: settings, monitor: monitor, services: services,
+            queues: queues, settings: settings, monitor: monitor, services: services, revoked: revoked,
             hasNewSuspects: hasNewSuspects
         ) {
             let reason = self.consumers.compactMap(\.haltReason).first

@@ -8,25 +8,28 @@ struct WorkerConnection {
     private let supervisor: ConnectionSupervisor
     private let services: (any StoreServices)?
     private let isolation: CrashIsolation
+    private let celery: CeleryControl
     private let onEmpty: @Sendable () -> Void
 
     private var consumers: [QueueConsumer] { queues.read { $0 }.map(\.consumer) }
 
     init(
         queues: Awaitable<[JobQueue]>, settings: WorkerSettings, monitor: Monitor,
-        services: (any StoreServices)?, hasNewSuspects: Awaitable<Bool>,
+        services: (any StoreServices)?, revoked: RevokedTasks, hasNewSuspects: Awaitable<Bool>,
         onEmpty: @escaping @Sendable () -> Void
     ) {
         (self.queues, self.settings, self.services, self.onEmpty) = (queues, settings, services, onEmpty)
         supervisor = ConnectionSupervisor(broker: settings.broker, name: "warren worker \(settings.id)") {
             monitor.emit($0)
         }
+        celery = CeleryControl(revoked, queues: queues, settings: settings)
         isolation = CrashIsolation(
             queues: queues, settings: settings, hasNewSuspects: hasNewSuspects)
     }
 
     /// Runs until the task is cancelled, which leaves the connection open for the jobs that still run.
     func run() async throws(WarrenError) {
+        async let _ = celery.run()
         try await supervisor.run(giveUpAfter: settings.giveUpAfter, use: serve(on:)) {
             outage throws(WarrenError) in
             try outage.throwOrLog(
@@ -35,7 +38,9 @@ struct WorkerConnection {
     }
 
     func close(timeout: Duration) async {
+        async let closed: Void = celery.close(timeout: min(timeout, .seconds(1)))
         await supervisor.close(timeout: timeout)
+        await closed
     }
 
     @Sendable private func serve(on session: BrokerSession) async throws(TransportError) {
@@ -55,7 +60,7 @@ struct WorkerConnection {
                 async let _ = LimitTuner(jobQueue: queue, probe: probe).run()
                 try await Subscription(
                     consumer: queue.consumer, pauseWatch: queue.pauseWatch, connection: connection,
-                    declaring: declaring
+                    declaring: declaring, celery: celery
                 ).run()
             }
         } catch {

@@ -18,8 +18,8 @@ extension FrameWriter {
             fields.queue = arena.bytes(name)
             try method(WARREN_QUEUE_DELETE, fields, on: channel)
             return WARREN_QUEUE_DELETE_OK
-        case .declareExchange(let name, let kind, let arguments):
-            try declareExchange(name, kind: kind, arguments: arguments, on: channel)
+        case .declareExchange(let name, let kind, let arguments, let isDurable):
+            try declareExchange(name, kind: kind, arguments: arguments, isDurable: isDurable, on: channel)
             return WARREN_EXCHANGE_DECLARE_OK
         case .inspectExchange(let name):
             try declareExchange(name, kind: "direct", arguments: nil, on: channel)
@@ -93,13 +93,13 @@ extension FrameWriter {
     }
 
     private func declareExchange(
-        _ name: String, kind: String, arguments: FieldTable?, on channel: UInt16
+        _ name: String, kind: String, arguments: FieldTable?, isDurable: Bool = true, on channel: UInt16
     ) throws(TransportError) {
         var fields = amqp_exchange_declare_t()
         fields.exchange = arena.bytes(name)
         fields.type = arena.bytes(kind)
         fields.passive = arguments == nil ? 1 : 0
-        fields.durable = 1
+        fields.durable = isDurable ? 1 : 0
         fields.arguments = arena.table(arguments ?? [:])
         try method(WARREN_EXCHANGE_DECLARE, fields, on: channel)
     }

@@ -73,8 +73,7 @@ package enum Request: Sendable {
     /// A passive declare: `.queue`, or `.notFound` and a closed channel.
     case inspectQueue(String)
     case deleteQueue(String)
-    /// Declares a durable exchange.
-    case declareExchange(String, kind: String, arguments: FieldTable)
+    case declareExchange(String, kind: String, arguments: FieldTable, isDurable: Bool = true)
     case inspectExchange(String)
     case deleteExchange(String)
     case bind(queue: String, exchange: String, key: String, arguments: FieldTable)

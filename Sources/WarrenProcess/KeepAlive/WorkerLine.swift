@@ -75,6 +75,7 @@ enum WorkerLine {
                     "content_encoding": message.contentEncoding, "reply_to": message.replyTo,
                     "correlation_id": message.correlationID,
                     "priority": message.envelope.priority, "redelivered": context.isRedelivered,
+                    "revoked": context.isRevoked,
                 ]
                 try line.encode(properties, forKey: .properties)
             }

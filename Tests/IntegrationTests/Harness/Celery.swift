@@ -12,6 +12,8 @@ struct CeleryApp {
 
     init(settings: String = "", url: String = Rabbit.url) async throws {
         self.url = url
+        // With this in the shared virtual host, later tests' foreign queues would pass for Celery's.
+        Sandbox.afterwards { try? await Rabbit.request([.deleteExchange("celery.pidbox")]) }
         python = try await Self.python()
         try FileManager.default.createDirectory(atPath: folder, withIntermediateDirectories: true)
         _ = makeFile(
@@ -51,14 +53,12 @@ struct CeleryApp {
     }
 
     @discardableResult
-    func startWorker() async throws -> Child {
-        // With this in the shared virtual host, later tests' foreign queues would pass for Celery's.
-        Sandbox.afterwards { try? await Rabbit.request([.deleteExchange("celery.pidbox")]) }
+    func startWorker(mingles: Bool = false) async throws -> Child {
         let child = try Child(
             [
                 python, "-B", "-m", "celery", "-A", "tasks", "worker", "-P", "solo", "-l", "info",
-                "--without-mingle", "--without-gossip",
-            ],
+                "--without-gossip",
+            ] + (mingles ? [] : ["--without-mingle"]),
             environment: ["PYTHONPATH": folder])
         try await eventually { child.errors.contains("ready.") || child.status != nil }
         guard child.status == nil else { throw Oops(child.errors) }

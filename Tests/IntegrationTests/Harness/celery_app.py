@@ -147,6 +147,16 @@ def paced():
     return time.time()
 
 
+@app.task(name="unwanted")
+def unwanted():
+    note("unwanted")
+
+
+@app.task(name="endless", track_started=True)
+def endless():
+    time.sleep(600)
+
+
 def call():
     results = {
         "keywords": echo.delay(Point(2), z=1, a=2, m=3),
@@ -170,7 +180,15 @@ def call():
         print(name, result.state, type(value).__name__ if name == "dies" else ascii(value))
     times = [result.get(timeout=90, interval=0.05) for result in [paced.delay() for _ in range(4)]]
     print("paced", max(times) - min(times) > 0.9)
-    print("runs", [note(name) - 1 for name in ("boom", "errback", "dies", "ignores")])
+    waiting, running = unwanted.apply_async(countdown=3), endless.delay()
+    waiting.revoke()
+    while running.state != "STARTED":
+        time.sleep(0.05)
+    running.revoke(terminate=True)
+    for result in waiting, running:
+        value = result.get(timeout=90, propagate=False, interval=0.05)
+        print("revoked", result.state, type(value).__name__)
+    print("runs", [note(name) - 1 for name in ("boom", "errback", "dies", "ignores", "unwanted")])
 
 
 if __name__ == "__main__":

@@ -103,14 +103,18 @@ class _CeleryWorker:
     def run(self, job: Job) -> object:
         from billiard.einfo import ExceptionInfo, ExceptionWithTraceback
         from celery import exceptions
+        from celery.worker.state import revoked
 
+        is_revoked = job._line["properties"]["revoked"]
+        if is_revoked:
+            revoked.add(job.headers["id"])
         vars(self._run).update(job=job, result=None, failure=None, is_requeued=False)
         try:
-            if job.attempt > 1 and "the program " in (job.last_error or ""):
+            if job.attempt > 1 and not is_revoked and "the program " in (job.last_error or ""):
                 self._report_death(job)
             self._request(job).execute_using_pool(self)
         except exceptions.TaskRevokedError:
-            raise Fail("the task expired") from None
+            raise Discard("the task was revoked") if is_revoked else Fail("the task expired") from None
         except Fail:
             raise
         except Exception:

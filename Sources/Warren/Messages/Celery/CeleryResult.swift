@@ -11,6 +11,7 @@ enum CeleryResult {
             case .error(let error), .lostValue(let error):
                 ("FAILURE", exception("JobFailed", in: "warren", error))
             case .expiry: ("REVOKED", exception("TaskRevokedError", in: "celery.exceptions", "expired"))
+            case .revocation: ("REVOKED", exception("TaskRevokedError", in: "celery.exceptions", "revoked"))
             }
         var reply = Envelope(
             body: RawJSON([
