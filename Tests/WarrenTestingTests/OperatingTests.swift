@@ -67,4 +67,17 @@ struct OperatingTests {
             await refusal { $0.queue("q") { $0.timeout = .seconds(5) }.handle(Charge.self) { _, _ in } }
                 == "none")
     }
+
+    @Test func aQueueOrSettingThatComesAfterTheStartIsReported() async throws {
+        var settings = broker.workerSettings
+        let errors = Shared<[String]>([])
+        settings.log = Log { if $0.level == .error { errors.append($0.message) } }
+        let worker = Worker(settings)
+        worker.queue("q").handle(Charge.self) { _, _ in }
+        try await broker.running(worker) {
+            for name in ["q", "late"] { _ = worker.queue(name) { $0.timeout = .seconds(9) } }
+            _ = worker.queue("q")
+        }
+        #expect(errors.value.map { $0.contains("after the worker started") } == [true, true])
+    }
 }

@@ -55,7 +55,7 @@ public final class Worker: Sendable, LongRunning {
     /// The operation queue for the broker queue `name`. Add every queue before the worker runs.
     ///
     /// The first call for a name creates it, and lets `configure` change its settings. If a later call would
-    /// change them, ``run(stopOnSignals:)`` throws.
+    /// change them, ``run(stopOnSignals:)`` throws, or if it has begun, the worker logs an error.
     public func queue(_ name: String, configure: (inout QueueSettings) -> Void = { _ in }) -> JobQueue {
         func existing(in queues: [JobQueue]) -> JobQueue? {
             queues.first { $0.consumer.queue.name == name }
@@ -63,6 +63,11 @@ public final class Worker: Sendable, LongRunning {
         if let queue = queues.read({ existing(in: $0) }) {
             if let change = queue.consumer.queue.settings.firstChange(by: configure) {
                 queue.consumer.executor.handlers.withLock { $0.conflict = "is set up twice: \(change)" }
+                if state.read({ $0.hasRun }) {
+                    queue.consumer.queue.log(
+                        .error, "The queue was set up again after the worker started, and keeps its settings",
+                        ["change": change])
+                }
             }
             return queue
         }
