@@ -89,6 +89,18 @@ extension OnRabbitMQ {
                     .output == "700\n")
         }
 
+        /// Whoever made it would get the jobs, and choose the answers.
+        @Test(.enabled(if: getuid() == 0, "Only root can give a folder away"))
+        func aFolderOfAnotherUserIsNeitherUsedNorTakenOver() async throws {
+            try save("return 1")
+            _ = try await develop()
+            #expect(try await run(publish).status == 0)
+            #expect(try await run("chown nobody .warren").status == 0)
+            let (client, second) = (try await run("warren jobs list"), try await run("warren dev -- true"))
+            #expect(client.status != 0 && client.errors.contains("WARREN_STORE"), "\(client.errors)")
+            #expect(second.errors.contains("is not a folder of this user's"), "\(second.errors)")
+        }
+
         @Test func aBreakpointGivesAPrompt() async throws {
             try save("answer = 6 * 7; breakpoint(); return answer")
             let dev = try await develop()

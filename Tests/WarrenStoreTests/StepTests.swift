@@ -28,6 +28,28 @@ struct StepTests {
         #expect(left == [2, 0])
     }
 
+    @Test(.enabled(if: Postgres.folder != nil)) func pruningThatTimesOutTakesSmallerSteps() async throws {
+        let it = try Fixture(.postgres)
+        try await it.publisher.publish(contentsOf: (0..<20).map { Step($0) }, to: "q")
+        try await it.running {
+            try await it.sql(
+                """
+                CREATE FUNCTION time_out() RETURNS trigger LANGUAGE plpgsql AS
+                'BEGIN IF (SELECT count(*) FROM gone) > 3 THEN RAISE query_canceled; END IF; RETURN NULL; END'
+                """)
+            try await it.sql(
+                "CREATE TRIGGER slow AFTER DELETE ON warren_job REFERENCING OLD TABLE AS gone EXECUTE FUNCTION time_out()"
+            )
+            try await eventually(is: 20) { try await it.jobs.counts()[.succeeded] }
+            it.broker.clock.advance(by: .seconds(8 * 86_400))
+            try await eventually {
+                it.broker.clock.advance(by: .seconds(2))
+                return try await it.sql("SELECT seq FROM warren_job").isEmpty
+            }
+        }
+        #expect(it.logs.value.contains { $0.contains("took too long") })
+    }
+
     @Test(arguments: Engine.all, ["group", "job"]) func manyWaitingJobsWakeInSteps(
         engine: Engine, kind: String
     ) async throws {
