@@ -62,7 +62,8 @@ private final class OrderWalk: @unchecked Sendable {
         guard try await step("charge") == .done,
             try await workflow.wait("packed", for: ["packed"], timeout: timeout, inside: nil).state == .done
         else {
-            if try await step("refund") == .cancelled { _ = try await step("refund again") }
+            let refund = try await step("refund")
+            #expect(refund == .done, "a cancel skipped the refund of \(id)")
             return
         }
         let child = try await workflow.start(
@@ -130,7 +131,7 @@ private final class OrderWalk: @unchecked Sendable {
         for id in driver.ids(where: "name = 'order' AND state <> 'dead'") {
             let steps = keys[id] ?? [:]
             let (isShipped, isRefunded) = (
-                steps["ship"] != nil, steps["refund"] ?? steps["refund again"] != nil
+                steps["ship"] != nil, steps["refund"] != nil
             )
             #expect(steps.values.allSatisfy { $0.count == 1 }, "a step of \(id) had two keys")
             #expect(

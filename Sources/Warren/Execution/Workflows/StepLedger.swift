@@ -43,6 +43,8 @@ struct StepLedger {
     private(set) var hasBegunStep = false
     /// Whether a failure that the handler has been given may be the job's last record.
     private var mayEndInFailure = false
+    /// Whether the last record that the handler was given is a failure or a timeout of an earlier run.
+    private var mayBeCompensating = false
     var mustStop = false
     private var cancel: StepHistory.Cancel?
     private var records: [String: StepRecord]
@@ -102,7 +104,10 @@ struct StepLedger {
                 throw reject(name, "is recorded as a \(known.kind), and is now a \(kind); give it a new name")
             }
             if known.state.isFailure { mayEndInFailure = true }
-            if known.state.isSettled { return (StepProposal(known), true) }
+            if known.state.isSettled {
+                mayBeCompensating = known.state.isFailure
+                return (StepProposal(known), true)
+            }
         }
         if mustStop { throw end(.stopped) }
         if let openWait, kind.isWait {
@@ -113,8 +118,10 @@ struct StepLedger {
         }
         var proposal = StepProposal(StepRecord(name, kind))
         (proposal.record.round, proposal.record.failures) = (known?.round, known?.failures)
+        // Raised in a compensation, a cancel would skip it.
+        let isCancelled = cancel == .due && (kind.isWait || !mayBeCompensating)
         proposal.record.state =
-            cancel == .due ? .cancelled : kind.isWait ? .waiting : .done
+            isCancelled ? .cancelled : kind.isWait ? .waiting : .done
         proposal.isProgress = known?.state != .waiting || cancel == .due
         if proposal.record.state == .waiting { openWait = name }
         if kind == .step { hasBegunStep = true }
@@ -141,6 +148,7 @@ struct StepLedger {
         let before = records.updateValue(record, forKey: record.name)
         bytes += record.value.count - (before?.value.count ?? 0)
         mayEndInFailure = record.state.isFailure
+        if record.state.isSettled { mayBeCompensating = false }
         if ![.retrying, .begun].contains(record.state), record.state != before?.state {
             (hasSteps, hasProgressed) = (true, true)
         }
