@@ -148,6 +148,7 @@ let subjects: [String: Subject] = [
         #"[[],{},{"chain":[{"task":"t","args":[1],"kwargs":{},"options":{"task_id":"i","reply_to":"r","countdown":1e300,"expires":5,"priority":3,"headers":{"a":1},"link":[{"task":"u"}]},"immutable":false}]}]"#,
         #"{"status":"FAILURE","result":{"exc_type":"E","exc_message":["m",1]}}"#,
         #"{"method":"revoke","arguments":{"task_id":["a"],"terminate":true},"destination":["n"]}"#,
+        #"{"method":"revoke_by_stamped_headers","arguments":{"headers":{"a":["b",1]},"terminate":true,"signal":9}}"#,
         #"{"method":"hello","arguments":{"revoked":{"a":1}},"ticket":"t","reply_to":{"exchange":"","routing_key":"w.1"}}"#,
     ]) { bytes in
         let json = RawJSON(Data(bytes))
@@ -158,7 +159,7 @@ let subjects: [String: Subject] = [
         envelope.body = Data(bytes)
         _ = CeleryResult.unpack(envelope)
         let command = CeleryCommand(Data(bytes), node: "n", answers: "w.")
-        precondition(command.revoked.allSatisfy { (1...255).contains($0.utf8.count) })
+        precondition(command?.revoked.allSatisfy { (1...255).contains($0.utf8.count) } != false)
         _ = try? CeleryTask(packing: Message(envelope))
         for successor in CeleryFormat(coder: nil).successors(of: envelope, id: "i", result: nil, at: Date()) {
             precondition((try? CeleryTask(reading: successor.message.envelope)) != nil)

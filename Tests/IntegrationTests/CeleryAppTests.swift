@@ -57,7 +57,7 @@ extension OnRabbitMQ {
                 outputs.append(caller.output.split(separator: "\n"))
             }
             #expect(
-                outputs[0].count == 24 && outputs[0].contains("soft SUCCESS 'cleaned up'")
+                outputs[0].count == 26 && outputs[0].contains("soft SUCCESS 'cleaned up'")
                     && outputs[0].last == "runs [1, 1, 1, 1, 0]")
             #expect(outputs[1] == outputs[0])
             #expect(outputs[2] == outputs[0])

@@ -32,11 +32,11 @@ extension OnRabbitMQ {
             return rig
         }
 
-        /// Returns once the worker has heard of it, which a command that it warns of then shows.
-        private func revoke(_ arguments: String, at rig: Rig) async throws {
-            try await app.run(
-                "app.control.revoke(\(arguments)); app.control.revoke_by_stamped_headers({'a': 'b'})")
-            try await rig.logs.expect("Ignored a command of Celery's")
+        /// Returns once the worker has answered.
+        private func revoke(_ ids: String, at rig: Rig) async throws {
+            let answer = try await app.run(
+                "print(app.control.revoke(\(ids), reply=True, limit=1, timeout=60))")
+            #expect(answer == ["[{'warren@\(rig.worker.settings.id)': {'ok': 'revoked'}}]"])
         }
 
         private func outcomes(_ ids: String...) async throws -> [String] {
@@ -52,13 +52,21 @@ extension OnRabbitMQ {
             try await Rabbit.expect(rig.dead)
         }
 
-        @Test func terminateEndsARunningTask() async throws {
-            _ = try await startWorker()
+        @Test(arguments: [false, true]) func terminateEndsARunningTaskForGood(isStopping: Bool) async throws {
+            let rig = try await startWorker()
             async let lines = app.run("outcome(add.apply_async((-1, 0), task_id='a'))")
             try await eventually(is: [-1]) { begun.value }
+            if isStopping { rig.worker.stop() }
             try await app.run("app.control.revoke('a', terminate=True)")
             #expect(try await lines == [revoked])
+            try await Rabbit.expect(rig.name)
             #expect(begun.value == [-1])
+        }
+
+        @Test func aCommandThatIsNotJSONIsReported() async throws {
+            let rig = try await startWorker()
+            try await app.run("app.conf.task_serializer = 'pickle'; app.control.revoke('a')")
+            try await rig.logs.expect("Cannot read Celery's commands")
         }
 
         @Test func eachNewWorkerLearnsFromTheLastWhetherItIsWarrensOrCelerys() async throws {

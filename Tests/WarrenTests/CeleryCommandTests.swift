@@ -4,13 +4,13 @@ import Testing
 @testable import Warren
 
 struct CeleryCommandTests {
-    private func read(_ json: String) -> CeleryCommand {
+    private func read(_ json: String) -> CeleryCommand? {
         CeleryCommand(Data(json.utf8), node: "me", answers: "own.")
     }
 
-    @Test(arguments: [#"["a","b"]"#, #"{"a":[1,"a"],"b":[2,"b"]}"#, #"["a",7,"","b"]"#])
+    @Test(arguments: [#"["a","b"]"#, #"{"a":[1,"a"],"b":[2,"b"]}"#, #"["a",null,"","b"]"#])
     func anAnswerHasAListOrAnObject(ids: String) {
-        #expect(read(#"{"celery@host":{"revoked":\#(ids),"clock":3}}"#).revoked == ["a", "b"])
+        #expect(read(#"{"celery@host":{"revoked":\#(ids),"clock":3}}"#)?.revoked == ["a", "b"])
     }
 
     @Test(arguments: [
@@ -21,7 +21,7 @@ struct CeleryCommandTests {
         let greeting = read(
             #"{"method":"hello","arguments":{"from_node":"you"},"ticket":"t","reply_to":{"exchange":"\#(exchange)","routing_key":"\#(key)"}}"#
         )
-        #expect((greeting.caller != nil) == isAnswered)
+        #expect((greeting?.caller != nil) == isAnswered)
     }
 
     @Test func onlyTheLatestIdsAreKept() {

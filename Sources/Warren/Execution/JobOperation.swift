@@ -111,7 +111,7 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     /// How much longer than usual it may take to end, now that it is cancelled.
     var timeToCleanUp: Duration {
-        guard case .timeout = run.withLock({ $0.cancelReason }) else { return .zero }
+        guard case .timeout = cancelReason else { return .zero }
         return metadata.terms?.timeToCleanUp ?? .zero
     }
 
@@ -144,6 +144,8 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
         let fraction = guest.reportedFraction
         run.withLock { $0.guestFraction = fraction }
     }
+
+    var cancelReason: CancelReason? { run.withLock { $0.cancelReason } }
 
     /// Keeps the first reason, and returns whether this is it.
     func note(_ reason: CancelReason) -> Bool {

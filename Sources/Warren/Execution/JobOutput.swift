@@ -141,6 +141,10 @@ extension JobContext {
     package var timeToCleanUp: Duration { operation.timeToCleanUp }
     package var isAppTask: Bool { operation.metadata.terms?.appTask != nil }
     package var isRevoked: Bool { operation.isRevoked }
+    /// The signal with which Celery's `revoke` has asked to end the job.
+    package var terminationSignal: String? {
+        if case .revocation(let signal) = operation.cancelReason { signal } else { nil }
+    }
 
     /// The most jobs that this run may share a process with, itself included.
     package var shareLimit: Int? { operation.metadata.record.shareLimit.map(Int.init) }

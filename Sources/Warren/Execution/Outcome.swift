@@ -12,6 +12,8 @@ package enum CancelReason: Equatable, Sendable {
     case request
     /// Somebody cancelled the job through its store, for good.
     case store
+    /// Celery's `revoke` has asked to end it with this signal.
+    case revocation(signal: String)
 }
 
 /// How a run ended.
@@ -32,6 +34,7 @@ enum Outcome: Equatable {
             switch (failure, cancelReason) {
             case (nil, _): .succeeded
             case (_, .store): .cancelled
+            case (_, .revocation): .decided(RevocationRule.disposition)
             case (_, .stop), (_, .lostChannel), (_, .request): .interrupted
             case (let error as JobError, _): failed(error.description, error.request)
             case (let error as StepFailure, _): failed(error.description, .fail)

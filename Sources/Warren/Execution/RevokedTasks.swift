@@ -23,14 +23,16 @@ final class RevokedTasks: Sendable {
 
 /// A revoked task does not run. One of a Celery app goes to its program, so that Celery's own code reports that.
 final class RevocationRule: AdmissionRule {
+    static let disposition = Disposition.discard(reason: "the task was revoked")
+
     func objection(to job: JobOperation) -> Admission? {
         guard job.isRevoked, job.metadata.terms?.appTask == nil, !job.isLeftToCelery else { return nil }
-        return .settle(.discard(reason: "the task was revoked"))
+        return .settle(Self.disposition)
     }
 }
 
 extension JobOperation {
-    /// The id by which Celery knows the task, which stays the same through its retries.
-    var celeryID: String? { metadata.terms == nil ? nil : delivery.envelope.headers["id"]?.string }
-    var isRevoked: Bool { celeryID.map(queue.revoked.contains) == true }
+    /// The names under which it can be revoked: its task's id, which stays the same through retries, and its stamps.
+    var revocableNames: [String] { metadata.terms == nil ? [] : CeleryCommand.names(of: delivery.envelope) }
+    var isRevoked: Bool { revocableNames.contains(where: queue.revoked.contains) }
 }

@@ -76,7 +76,9 @@ final class CeleryControl: Sendable {
             .bind(queue: queue, exchange: CeleryCommand.exchange, key: "", arguments: [:]),
         ]
         try await session.listen(on: queue, after: setup) { [self] message in
-            let command = CeleryCommand(message.body, node: node, answers: Self.queuePrefix)
+            guard let command = CeleryCommand(message.body, node: node, answers: Self.queuePrefix) else {
+                return warnOfUnreadableCommand()
+            }
             obey(command)
             callers.update { if let caller = command.caller, $0.count < 1000 { $0.append(caller) } }
         }
@@ -86,7 +88,7 @@ final class CeleryControl: Sendable {
         stage.update { $0 = .listening }
         while await callers.wait(until: { !$0.isEmpty }) {
             let (waiting, ids) = (callers.update { exchange(&$0, with: []) }, revoked.all)
-            for caller in waiting where !ids.isEmpty {
+            for caller in waiting where !caller.isNew || !ids.isEmpty {
                 await send(
                     CeleryCommand.answer(to: caller, from: node, revoked: ids), to: caller.exchange,
                     key: caller.key,
@@ -97,20 +99,21 @@ final class CeleryControl: Sendable {
 
     private func obey(_ command: CeleryCommand) {
         revoked.add(command.revoked)
-        if command.isUnsupported, !hasWarned.withLock({ exchange(&$0, with: true) }) {
-            runtime.callOut { [settings] in
-                settings.log(
-                    .warning,
-                    "Ignored a command of Celery's; a task can be revoked only by its id, and in JSON")
+        guard let signal = command.signal else { return }
+        let names = Set(command.revoked)
+        for consumer in queues.read({ $0 }).map(\.consumer) {
+            for job in consumer.read({ $0.runningJobs }) where !names.isDisjoint(with: job.revocableNames) {
+                consumer.executor.cancel(job, because: .revocation(signal: signal))
             }
         }
-        guard command.terminates else { return }
-        // Such a job goes back to the broker, and is found to be revoked when it comes again.
-        let ids = Set(command.revoked)
-        for consumer in queues.read({ $0 }).map(\.consumer) {
-            for job in consumer.read({ $0.runningJobs }) where job.celeryID.map(ids.contains) == true {
-                consumer.executor.cancel(job, because: .request)
-            }
+    }
+
+    private func warnOfUnreadableCommand() {
+        guard !hasWarned.withLock({ exchange(&$0, with: true) }) else { return }
+        runtime.callOut { [settings] in
+            settings.log(
+                .warning,
+                "Cannot read Celery's commands, so a revoked task will run; set task_serializer = 'json'")
         }
     }
 

@@ -112,9 +112,10 @@ final class ProcessPool: Sendable {
         }
         context.onCancel { [self] in
             let patienceBegins = runtime.uptime + context.timeToCleanUp
+            let line = WorkerLine.cancel(run, signal: context.terminationSignal)
             tellLoop { state in
                 guard let process = state.machine.cancel(run, at: patienceBegins) else { return }
-                state.outbox.append((process, WorkerLine.cancel(run), nil))
+                state.outbox.append((process, line, nil))
             }
         }
     }

@@ -11,8 +11,8 @@ enum WorkerLine {
         try encoder.encode(Run(run: run, message: message, context: context)) + [.lineFeed]
     }
 
-    static func cancel(_ run: Int) -> Data {
-        Data("{\"cancel\":\(run)}\n".utf8)
+    static func cancel(_ run: Int, signal: String?) -> Data {
+        Data("{\"cancel\":\(run)\(signal.map { ",\"signal\":\($0.jsonText)" } ?? "")}\n".utf8)
     }
 
     static func answer(toCall number: Int, _ result: Result<any JSONValue, WarrenError>) -> Data {

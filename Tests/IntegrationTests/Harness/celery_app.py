@@ -152,9 +152,26 @@ def unwanted():
     note("unwanted")
 
 
-@app.task(name="endless", track_started=True)
-def endless():
-    time.sleep(600)
+@app.task(name="endless")
+def endless(name):
+    try:
+        note(f"{name} begun")
+        time.sleep(600)
+    except BaseException as error:
+        note(f"{name} {type(error).__name__}")
+        raise
+
+
+@signals.task_revoked.connect(weak=False)
+def on_revoked(request, terminated, signum, **_):
+    if terminated:
+        note(f"{request.args[0]} terminated by {int(signum)}")
+
+
+def notes(prefix, count):
+    while len(found := sorted(name for name in os.listdir(folder) if name.startswith(prefix))) < count:
+        time.sleep(0.05)
+    return found
 
 
 def call():
@@ -180,12 +197,17 @@ def call():
         print(name, result.state, type(value).__name__ if name == "dies" else ascii(value))
     times = [result.get(timeout=90, interval=0.05) for result in [paced.delay() for _ in range(4)]]
     print("paced", max(times) - min(times) > 0.9)
-    waiting, running = unwanted.apply_async(countdown=3), endless.delay()
+    waiting, stamped = unwanted.apply_async(countdown=3), unwanted.s()
+    stamped.stamp(order=42)
     waiting.revoke()
-    while running.state != "STARTED":
-        time.sleep(0.05)
+    app.control.revoke_by_stamped_headers({"order": 42})
+    stamped = stamped.apply_async(countdown=3)
+    running, warned = endless.delay("running"), endless.delay("warned")
+    notes(("running begun", "warned begun"), 2)
     running.revoke(terminate=True)
-    for result in waiting, running:
+    warned.revoke(terminate=True, signal="SIGUSR1")
+    print(notes(("running", "warned"), 6))
+    for result in waiting, stamped, running:
         value = result.get(timeout=90, propagate=False, interval=0.05)
         print("revoked", result.state, type(value).__name__)
     print("runs", [note(name) - 1 for name in ("boom", "errback", "dies", "ignores", "unwanted")])

@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import monotonic
+from types import SimpleNamespace
 from typing import Any
 
 from . import _registry, _worker
 from ._errors import Discard, Fail, Snooze
 from ._job import Job
 from ._pipes import is_being_imported_again, require_pipes
-from ._time_limits import after, interrupting
+from ._time_limits import after, interruptible
 
 
 def celery(app: Any, log_level: str = "WARNING") -> None:
@@ -31,6 +33,35 @@ def celery(app: Any, log_level: str = "WARNING") -> None:
     for name, rate in worker.rates().items():
         _registry.register(name, app.tasks[name].run, _registry.Handler(worker.run))
         _registry.celery_rates[name] = rate
+
+
+@contextlib.contextmanager
+def _terminable(job: Job, request: Any, interrupt: Callable[[type[BaseException]], None]) -> Iterator[None]:
+    """Lets a revoke end the block as Celery's signal would, and has Celery report that."""
+    from celery.exceptions import SoftTimeLimitExceeded
+
+    def terminate_job(_pid: int, number: int) -> None:
+        interrupt(SoftTimeLimitExceeded if number == signal.SIGUSR1 else SystemExit)
+
+    def terminate() -> None:
+        name = str(job._signal)
+        request.terminate(SimpleNamespace(terminate_job=terminate_job), int(name) if name.isdigit() else name)
+
+    # It has a thread of its own, since the task may not answer, and the report may take long.
+    thread, first = threading.Thread(target=terminate, daemon=True), threading.Lock()
+
+    def begin() -> None:
+        if first.acquire(blocking=False):
+            thread.start()
+
+    job._on_signal = begin
+    try:
+        if job._signal:
+            begin()
+        yield
+    finally:
+        if not first.acquire(blocking=False) and thread.is_alive():
+            thread.join()
 
 
 class _CeleryWorker:
@@ -112,7 +143,8 @@ class _CeleryWorker:
         try:
             if job.attempt > 1 and not is_revoked and "the program " in (job.last_error or ""):
                 self._report_death(job)
-            self._request(job).execute_using_pool(self)
+            self._run.request = self._request(job)
+            self._run.request.execute_using_pool(self)
         except exceptions.TaskRevokedError:
             raise Discard("the task was revoked") if is_revoked else Fail("the task expired") from None
         except Fail:
@@ -187,11 +219,17 @@ class _CeleryWorker:
         pool["accept_callback"](os.getpid(), monotonic())
         try:
             hard_limit = after(hard, lambda: self._end_process(job, hard, pool["timeout_callback"]))
-            with hard_limit, interrupting(soft, SoftTimeLimitExceeded):
+            with (
+                hard_limit,
+                interruptible() as interrupt,
+                after(soft, lambda: interrupt(SoftTimeLimitExceeded)),
+                _terminable(job, self._run.request, interrupt),
+            ):
                 outcome = trace(*args)
         except BaseException:
             self._run.failure = ExceptionInfo()
-            pool["error_callback"](self._run.failure)
+            if not job._signal:
+                pool["error_callback"](self._run.failure)
         else:
             has_failed, value, _ = outcome
             self._run.failure = value if has_failed else None

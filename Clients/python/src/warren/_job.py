@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,9 @@ class Job(Steps):
         self.key: str | None = line.get("key")
         self.group: str | None = line.get("group")
         self._is_cancelled = False
+        # The signal with which Celery's revoke has asked to end it, and who is to hear of that.
+        self._signal: str | None = None
+        self._on_signal: Callable[[], None] | None = None
         self._line, self._link = line, link
         # Twice what the journal takes, so that Warren sees where to cut it.
         self._room = {"log": 2 << 20, "emit": 16 << 20} if "tracked" in line else {}

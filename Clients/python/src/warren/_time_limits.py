@@ -1,4 +1,4 @@
-"""Acts on a block of code that takes too long."""
+"""Acts on a block of code that takes too long, or is no longer wanted."""
 
 from __future__ import annotations
 
@@ -25,28 +25,44 @@ def after(seconds: float | None, act: Callable[[], None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def interrupting(seconds: float | None, error: type[BaseException]) -> Iterator[None]:
-    """Raises `error` in a block that takes too long. Only on the main thread can that end a blocking call."""
-    if not seconds:
-        yield
-        return
+def interruptible() -> Iterator[Callable[[type[BaseException]], None]]:
+    """Gives a function by which another thread raises an error in the block.
+
+    Only on the main thread can that end a blocking call.
+    """
     import ctypes
 
     thread, is_main = threading.get_ident(), threading.current_thread() is threading.main_thread()
+    errors: list[type[BaseException]] = []
+    lock, is_open = threading.Lock(), True
 
     def on_signal(*_: object) -> None:
-        raise error
+        if is_open and errors:
+            raise errors.pop()
 
-    def interrupt() -> None:
-        if is_main:
-            signal.pthread_kill(thread, signal.SIGUSR1)
-        else:
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+    def interrupt(error: type[BaseException]) -> None:
+        with lock:
+            if is_open and is_main:
+                errors.append(error)
+                signal.pthread_kill(thread, signal.SIGUSR1)
+            elif is_open:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
 
     before = signal.signal(signal.SIGUSR1, on_signal) if is_main else None
     try:
-        with after(seconds, interrupt):
-            yield
+        yield interrupt
     finally:
+        with lock:
+            is_open = False
         if is_main:
             signal.signal(signal.SIGUSR1, before)
+
+
+@contextlib.contextmanager
+def interrupting(seconds: float | None, error: type[BaseException]) -> Iterator[None]:
+    """Raises `error` in a block that takes too long."""
+    if not seconds:
+        yield
+        return
+    with interruptible() as interrupt, after(seconds, lambda: interrupt(error)):
+        yield

@@ -62,7 +62,9 @@ class Process:
                     job = self.jobs[line["run"]] = Job(line, self.pipes)
                     self._begin(job)
                 elif cancelled := self.jobs.get(line.get("cancel", 0)):
-                    cancelled._is_cancelled = True
+                    cancelled._is_cancelled, cancelled._signal = True, line.get("signal")
+                    if cancelled._signal and (on_signal := cancelled._on_signal):
+                        on_signal()
                     if cancelled._task:
                         self._loop().call_soon_threadsafe(_cancel_task, cancelled)
         except BaseException:

@@ -4,29 +4,27 @@ import WarrenSupport
 
 /// A message of Celery's remote control, as far as it bears on which tasks may run.
 struct CeleryCommand: Equatable {
-    /// Where the answer to a greeting goes.
+    /// Who waits for an answer.
     struct Caller: Equatable {
         let exchange, key, ticket: String
+        /// Whether it is a worker that has just started, and asks what is revoked.
+        let isNew: Bool
     }
 
     static let exchange = "celery.pidbox"
     private static let answerExchange = "reply.celery.pidbox"
 
-    /// The ids that it says are revoked, the oldest first.
+    /// The ids and stamps that it says are revoked, the oldest first.
     var revoked: [String] = []
-    /// Whether those that run are to be ended.
-    var terminates = false
-    /// A worker that has just started, and asks for the ids that this one knows.
+    /// The name or number of the signal with which those that run are to be ended.
+    var signal: String?
     var caller: Caller?
-    /// It revokes tasks, or may, in a way that Warren cannot follow.
-    var isUnsupported = false
 
     /// Reads a command or the answer to a greeting, as the worker `node` hears it. `answers` begins the names of the
-    /// queues that Warren's own workers listen on.
-    init(_ body: Data, node: String, answers: String) {
+    /// queues that Warren's own workers listen on. It is `nil` if it is not a JSON object.
+    init?(_ body: Data, node: String, answers: String) {
         guard body.count <= Envelope.largestReply, let members = RawJSON(body).members(atMost: 100) else {
-            isUnsupported = true
-            return
+            return nil
         }
         guard let method = members["method"]?.string else {
             revoked = members.values.flatMap { Self.ids(in: $0.members(atMost: 100)?["revoked"]) }
@@ -36,23 +34,33 @@ struct CeleryCommand: Equatable {
         guard destinations.isEmpty || destinations.contains(node) else { return }
         let arguments = members["arguments"]?.members(atMost: 100) ?? [:]
         switch method {
-        case "revoke":
-            (revoked, terminates) = (
-                Self.ids(in: arguments["task_id"]), arguments["terminate"]?.decode(Bool.self) == true
-            )
-        case "terminate": (revoked, terminates) = (Self.ids(in: arguments["task_id"]), true)
-        case "revoke_by_stamped_headers": isUnsupported = true
+        case "revoke", "terminate": revoked = Self.ids(in: arguments["task_id"])
+        case "revoke_by_stamped_headers": revoked = Self.stamps(in: arguments["headers"])
         case "hello" where arguments["from_node"]?.string != node:
             revoked = Self.ids(in: arguments["revoked"])
-            let address = members["reply_to"]?.members(atMost: 100)
-            // Whoever may send a command must not reach other queues through this worker's permissions.
-            guard let exchange = address?["exchange"]?.string, let key = address?["routing_key"]?.string,
-                let ticket = members["ticket"]?.string, max(key.utf8.count, ticket.utf8.count) <= 255,
-                exchange == Self.answerExchange || (exchange.isEmpty && key.hasPrefix(answers))
-            else { return }
-            caller = Caller(exchange: exchange, key: key, ticket: ticket)
-        default: break
+        default: return
         }
+        if method == "terminate" || arguments["terminate"]?.decode(Bool.self) == true {
+            signal = Self.ids(in: arguments["signal"]).first ?? "SIGTERM"
+        }
+        let address = members["reply_to"]?.members(atMost: 100)
+        // Whoever may send a command must not reach other queues through this worker's permissions.
+        guard let exchange = address?["exchange"]?.string, let key = address?["routing_key"]?.string,
+            let ticket = members["ticket"]?.string, max(key.utf8.count, ticket.utf8.count) <= 255,
+            exchange == Self.answerExchange || (exchange.isEmpty && key.hasPrefix(answers))
+        else { return }
+        caller = Caller(exchange: exchange, key: key, ticket: ticket, isNew: method == "hello")
+    }
+
+    /// A task's id and stamps, in the form of ``revoked``.
+    static func names(of task: Envelope) -> [String] {
+        let stamps = task.headers["stamps"].flatMap { HeaderValue(field: $0).table } ?? [:]
+        return [task.headers["id"]?.string].compactMap { $0 }
+            + stamps.flatMap { name, value in
+                (value.array ?? [value]).compactMap { $0.string ?? $0.int.map(String.init) }.map {
+                    stamp(name, $0)
+                }
+            }
     }
 
     /// Asks the other workers, Celery's too, to send the ids that they know to `queue`.
@@ -64,7 +72,8 @@ struct CeleryCommand: Equatable {
     }
 
     static func answer(to caller: Caller, from node: String, revoked: [String]) -> Envelope {
-        var answer = envelope([node: ["revoked": revoked]])
+        var answer =
+            caller.isNew ? envelope([node: ["revoked": revoked]]) : envelope([node: ["ok": "revoked"]])
         answer.headers["ticket"] = .string(caller.ticket)
         return answer
     }
@@ -76,11 +85,25 @@ struct CeleryCommand: Equatable {
         return envelope
     }
 
+    /// A stamp is kept and passed on among the ids, none of which has a line feed.
+    private static func stamp(_ name: String, _ value: String) -> String { "\(name)\n\(value)" }
+
+    /// An object of values or lists, or from Celery's command line, a list of `NAME=VALUE`.
+    private static func stamps(in json: RawJSON?) -> [String] {
+        let stamps =
+            json?.members(atMost: 1000)?.flatMap { name, values in ids(in: values).map { stamp(name, $0) } }
+            ?? ids(in: json).map { $0.replacing("=", with: "\n", maxReplacements: 1) }
+        return stamps.filter { $0.utf8.count <= 255 }
+    }
+
     /// One, a list, or the keys of an object, as older versions of Celery send them.
     private static func ids(in json: RawJSON?) -> [String] {
+        guard let json else { return [] }
         let ids =
-            json?.string.map { [$0] } ?? json?.elements(atMost: 1_000_000)?.compactMap(\.string)
-            ?? json?.members(atMost: 1_000_000)?.keys.sorted() ?? []
+            json.members(atMost: 1_000_000)?.keys.sorted()
+            ?? (json.elements(atMost: 1_000_000) ?? [json]).compactMap {
+                $0.string ?? $0.decode(Int.self).map(String.init)
+            }
         return ids.filter { (1...255).contains($0.utf8.count) }
     }
 }
