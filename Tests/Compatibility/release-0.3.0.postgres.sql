@@ -354,7 +354,8 @@ CREATE TABLE public.warren_worker (
     id text NOT NULL,
     virtual_host text,
     seen_at bigint NOT NULL,
-    broker text
+    broker text,
+    presence bigint
 );
 INSERT INTO public.warren_audit VALUES (1, 1798720365260, 'root@vm', 'declare', 'release-3', '{"retention":"36500d"}', 1, NULL);
 INSERT INTO public.warren_audit VALUES (2, 1798720365474, 'root@vm', 'declare', 'release-3-celery', '{"format":"celery"}', 1, NULL);
@@ -427,7 +428,7 @@ INSERT INTO public.warren_queue VALUES ('release-3-celery', 'classic', 'celery',
 INSERT INTO public.warren_queue VALUES ('release-3', 'quorum', 'warren', 1, 3153600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1, 0, 0, NULL, NULL);
 INSERT INTO public.warren_schedule VALUES ('yearly', 'release-3', '0 0 1 1 *', 'Europe/Berlin', 'skip', NULL, NULL, 0, 600000, 0, NULL, NULL, NULL, '\x8020106170706c69636174696f6e2f6a736f6e0563686f7265', '\x7b7d', 1798758000000, NULL, NULL, NULL, 0, 1, NULL, NULL, NULL, NULL, NULL, NULL, 0);
 INSERT INTO public.warren_store VALUES (2849393919236223, 2, 2);
-INSERT INTO public.warren_worker VALUES (3647907549281417, '7@host', '/', 1798720368138, NULL);
+INSERT INTO public.warren_worker VALUES (3647907549281417, '7@host', '/', 1798720368138, NULL, NULL);
 SELECT pg_catalog.setval('public.warren_audit_seq_seq', 8, true);
 SELECT pg_catalog.setval('public.warren_job_seq_seq', 12, true);
 SELECT pg_catalog.setval('public.warren_outbox_seq_seq', 1, true);

@@ -19,29 +19,61 @@ extension OnRabbitMQ {
             try await it.sql("INSERT INTO warren_outbox (queue, job, body) VALUES \(rows)")
         }
 
-        @Test func aWorkerOfAnotherBrokerWaitsUntilTheStoresWorkersHaveStopped() async throws {
+        private func startSecondBroker() async throws -> String {
             let node = Sandbox.path("node")
             Sandbox.afterwards { try await Rabbit.script("kill", in: node) }
             try await Rabbit.script("start", in: node)
-            let elsewhere = "amqp://guest:guest@127.0.0.1:\(lines(of: node + "/port").first ?? "")"
-            for engine in Engine.all {
-                let it = try await Tracked(engine)
-                let (first, stray) = (try worker(of: it, at: Rabbit.url), try worker(of: it, at: elsewhere))
-                try await first.rig.start()
-                stray.rig.launch()
-                try await stray.rig.logs.expect("Connected broker=")
-                try await insert(0..<50, into: it)
-                try await stray.rig.logs.expect("The store's workers use another broker")
-                try await eventually(is: Array(0..<50)) { first.done.value.sorted() }
-                #expect(!stray.rig.worker.status.isReady)
-                #expect(try await it.sql("SELECT count(*) FROM warren_job WHERE resends > 0") == "0")
-                #expect(try await Broker(url: elsewhere).queues().contains(it.queue) == false)
+            return "amqp://guest:guest@127.0.0.1:\(lines(of: node + "/port").first ?? "")"
+        }
 
-                try await first.rig.stop()
-                try await insert(50..<60, into: it)
-                try await eventually(is: Array(50..<60)) { stray.done.value.sorted() }
-                try await stray.rig.stop()
+        @Test func aWorkerOfAnotherBrokerWaitsAlsoThroughTheOthersRestart() async throws {
+            let (it, elsewhere) = (try await Tracked(.postgres), try await startSecondBroker())
+            let (first, stray) = (try worker(of: it, at: Rabbit.url), try worker(of: it, at: elsewhere))
+            try await first.rig.start()
+            stray.rig.launch()
+            try await stray.rig.logs.expect("Connected broker=")
+            try await insert(0..<50, into: it)
+            try await stray.rig.logs.expect("this one takes no tracked jobs")
+            let publish = try await it.run(
+                "publish", it.queue, "--job", "chore", "--body", #"{"id": 50}"#, "--url", elsewhere)
+            #expect(publish.errors.contains("use another broker"))
+            try await eventually(is: Array(0...50)) { first.done.value.sorted() }
+            #expect(try await it.sql("SELECT count(*) FROM warren_job WHERE resends > 0") == "0")
+
+            try await first.rig.stop()
+            let stop = try await it.sql("SELECT max(seen_at) FROM warren_worker")
+            try await eventually(is: "t") {
+                try await it.sql("SELECT max(seen_at) > \(stop) + 4000 FROM warren_worker")
             }
+            let second = try worker(of: it, at: Rabbit.url)
+            try await second.rig.start()
+            #expect(!stray.rig.worker.status.isReady)
+            #expect(try await Broker(url: elsewhere).queues().contains(it.queue) == false)
+
+            try await second.rig.stop()
+            try await insert(60..<70, into: it)
+            let moved = isLongRun ? stray : try worker(of: it, at: elsewhere)
+            if !isLongRun { try await moved.rig.start() }
+            try await eventually(is: Array(60..<70), timeout: .seconds(180)) {
+                Set(moved.done.value + stray.done.value).sorted()
+            }
+        }
+
+        @Test func aWorkerThatCameWhileTheOthersWereCutOffIsReported() async throws {
+            let (it, elsewhere, proxy) = (
+                try await Tracked(.sqlite), try await startSecondBroker(), try Proxy()
+            )
+            let (first, stray) = (
+                try worker(of: it, at: proxy.url).rig, try worker(of: it, at: elsewhere).rig
+            )
+            try await first.start()
+            proxy.refuseConnections(true)
+            proxy.cut()
+            try await stray.start()
+            proxy.refuseConnections(false)
+            try await first.logs.expect("can run on either side")
+            let doctor = try await it.run("doctor", it.queue, status: 1)
+            #expect(doctor.output.contains("uses another broker"), "\(doctor.output)")
         }
 
         @Test func workersShareABrokerThatTheyReachByDifferentAddresses() async throws {
@@ -49,7 +81,7 @@ extension OnRabbitMQ {
             let rigs = try [Rabbit.url, Proxy().url, Proxy().url].map { try worker(of: it, at: $0).rig }
             for rig in rigs { rig.launch() }
             try await eventually { rigs.allSatisfy(\.worker.status.isReady) }
-            try await eventually(is: "3") { try await it.sql("SELECT count(broker) FROM warren_worker") }
+            try await eventually(is: "3") { try await it.sql("SELECT count(presence) FROM warren_worker") }
         }
 
         @Test func workersThatMayNotDeclareTheQueueDoNotWaitForEachOther() async throws {
@@ -68,7 +100,7 @@ extension OnRabbitMQ {
                 rig.launch()
             }
             try await eventually { rigs.allSatisfy(\.worker.status.isReady) }
-            try await eventually(is: "0") { try await it.sql("SELECT count(broker) FROM warren_worker") }
+            try await eventually(is: "0") { try await it.sql("SELECT count(presence) FROM warren_worker") }
         }
     }
 }

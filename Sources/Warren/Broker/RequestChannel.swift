@@ -29,7 +29,7 @@ package struct RequestChannel {
     }
 
     @discardableResult
-    package mutating func send(_ request: Request) async throws(TransportError) -> Reply {
+    mutating func send(_ request: Request) async throws(TransportError) -> Reply {
         let open = if let channel { channel } else { try await connection.openChannel { _ in } }
         channel = nil
         let reply = try await open.request(request)

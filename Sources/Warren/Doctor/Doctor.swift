@@ -35,6 +35,16 @@ package struct Doctor: Sendable {
             status = seen
             return findingsOfDelays(in: seen) + findingsOfWorkers(in: seen) + findingsOfStore(in: seen)
         }
+        if let presences = status?.store?.presences, !presences.isEmpty {
+            findings += await check("store") { connection throws(TransportError) in
+                try await presences.locate(from: connection).elsewhere.map {
+                    Finding(
+                        "store", .risk,
+                        "The store's worker \($0.worker) uses another broker, \($0.broker). Give every process the same WARREN_URL."
+                    )
+                }
+            }
+        }
         if let alarm = status?.alarm {
             return findings + [
                 Finding(

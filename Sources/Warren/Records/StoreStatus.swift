@@ -63,6 +63,7 @@ package struct StoreStatus: Sendable {
     package var keys: [Key] = []
     /// The first few that have unfinished members.
     package var groups: [Group] = []
+    package var presences: [Presence] = []
     package var outbox = 0
     package var rejectedOutbox = 0
 

@@ -85,8 +85,9 @@ final class SQLIntake: StoreIntake {
             if let known = state.byQueue[queue] { return (known, state.isClosed) }
             // A publisher that names ever new queues must not remember them all.
             if state.byQueue.count >= 10_000 { state.byQueue = state.byQueue.filter { !$1.isEmpty } }
-            let new = Additions(runtime, log: link.log) { [store, sender, runtime] jobs throws(WarrenError) in
-                try await Self.add(jobs, to: queue, in: store, sender, runtime)
+            let new = Additions(runtime, log: link.log) {
+                [store, sender, runtime, queues] jobs throws(WarrenError) in
+                try await Self.add(jobs, to: queue, in: store, sender, runtime, sends: !queues.hasWrongBroker)
             }
             state.byQueue[queue] = new
             return (new, state.isClosed)
@@ -97,13 +98,13 @@ final class SQLIntake: StoreIntake {
 
     private static func add(
         _ jobs: [NewJob], to queue: String, in store: SQLStore, _ sender: DispatchSender,
-        _ runtime: any Runtime
+        _ runtime: any Runtime, sends: Bool
     )
         async throws(WarrenError) -> [(answer: Answer, sent: Sending)]
     {
         // What an application has committed to the outbox was published before these.
         if jobs.contains(where: { !$0.placement.isEmpty }) { try await store.takeOutbox(runtime) }
-        let (answers, dispatches) = try await store.change([queue], runtime) { gate in
+        let (answers, dispatches) = try await store.change([queue], runtime, sends: sends) { gate in
             let intake = Intake(gate)
             try intake.prepare(for: jobs)
             let answers = try jobs.map { job -> Answer in

@@ -13,21 +13,36 @@ final class TrackedQueues: Sendable {
     private let runtime: any Runtime
     private let lookups: Batcher<String, Verdict>
     private let known = Locked<[String: (isTracked: Bool, readAt: Duration)]>([:])
+    private let elsewhere: Locked<Presence?>
+
+    /// Whether the store's workers use another broker, so that a job is better left to them.
+    var hasWrongBroker: Bool { elsewhere.withLock { $0 != nil } }
 
     init(store: SQLStore, _ link: BrokerLink) {
-        let hasWarned = Locked(false)
-        runtime = link.runtime
+        let (hasWarned, elsewhere) = (Locked(false), Locked<Presence?>(nil))
+        (runtime, self.elsewhere) = (link.runtime, elsewhere)
         lookups = Batcher(link.runtime, log: link.log) { names throws(WarrenError) in
-            let (stored, hasWorker) = try await store.run(.read, mayMigrate: true) { sql in
-                (try QueueRecord.read(Array(Set(names)), in: sql), try WorkerTable(sql: sql).hasAny())
+            let (stored, hasWorker, presences) = try await store.run(.read, mayMigrate: true) { sql in
+                let workers = WorkerTable(sql: sql)
+                return try (
+                    QueueRecord.read(Array(Set(names)), in: sql), workers.hasAny(), workers.presences()
+                )
             }
             let records = Dictionary(stored.map { ($0.name, $0) }) { first, _ in first }
             let tracked = Set(names).filter {
                 records[$0]?.isTracked ?? (link.format ?? .warren).isTrackedByDefault
             }
             let layouts = tracked.map { records[$0]?.layout ?? QueueLayout(name: $0) }
-            var refusals =
-                tracked.isEmpty ? [:] : await Self.refusals(of: store.mark, by: layouts, link) ?? [:]
+            let answer = tracked.isEmpty ? nil : await Self.ask(link, about: layouts, store.mark, presences)
+            var refusals = answer?.refusals ?? [:]
+            if let answer, elsewhere.withLock({ exchange(&$0, with: answer.elsewhere) }) == nil,
+                let other = answer.elsewhere
+            {
+                link.log(
+                    .warning,
+                    "The store's workers use another broker, so tracked jobs go there; check WARREN_URL",
+                    ["broker": link.broker.description, "other": other.worker, "other_broker": other.broker])
+            }
             for layout in layouts where layout.format == .celery && link.format == nil {
                 refusals[layout.name] = CeleryQueue.refusal(of: layout.name)
             }
@@ -69,8 +84,11 @@ final class TrackedQueues: Sendable {
         lookups.close()
     }
 
-    private static func refusals(of mark: StoreMark, by layouts: [QueueLayout], _ link: BrokerLink) async
-        -> [String: String]?
+    /// What the broker has against each queue, and where the store's workers are if none is on it.
+    private static func ask(
+        _ link: BrokerLink, about layouts: [QueueLayout], _ mark: StoreMark, _ presences: [Presence]
+    ) async
+        -> (refusals: [String: String], elsewhere: Presence?)?
     {
         await link.publisher.ask(timeout: brokerPatience) { connection throws(TransportError) in
             var refusals: [String: String] = [:]
@@ -85,7 +103,8 @@ final class TrackedQueues: Sendable {
                     refusals[layout.name] = error.description
                 }
             }
-            return refusals
+            let (here, elsewhere) = try await presences.locate(from: connection)
+            return (refusals, here.isEmpty ? elsewhere.first : nil)
         }
     }
 }

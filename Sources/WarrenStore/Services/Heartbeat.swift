@@ -10,7 +10,8 @@ final class Heartbeat: Sendable {
         /// The queues' records, from the first beat on.
         var records: [String: RecordedSettings]?
         var isLeading = false
-        var isConnected = false
+        /// The number of the presence that it keeps up, while it is connected.
+        var presence: Int?
         /// The uptimes of the first and the last beat of an unbroken series.
         var series: (first: Duration, last: Duration)?
         /// The last error of a claim or a completion that was not an outage, until the next beat reports it.
@@ -72,20 +73,16 @@ final class Heartbeat: Sendable {
         }
     }
 
-    /// Has the next beat come now, and say whether this worker keeps up the store's presence on its broker.
-    func note(isConnected: Bool) {
-        state.update {
-            if $0.isConnected != isConnected { ($0.isConnected, $0.restsAfter) = (isConnected, nil) }
-        }
+    /// A change has the next beat come now.
+    func note(presence: Int?) {
+        state.update { if $0.presence != presence { ($0.presence, $0.restsAfter) = (presence, nil) } }
     }
 
-    /// Says so at once, unless another worker does. Returns that one.
-    func connectIfFirst() async throws(WarrenError) -> (id: String, broker: String)? {
-        let other = try await store.write { [worker, link] in
-            try WorkerTable(sql: $0).connectIfFirst(worker, to: link.broker.description)
-        }
-        if other == nil { state.update { $0.isConnected = true } }
-        return other
+    /// Returns `false` if another worker has come first.
+    func beginPresence() async throws(WarrenError) -> Bool {
+        let isFirst = try await store.write { [worker] in try WorkerTable(sql: $0).beginPresence(of: worker) }
+        if isFirst { state.update { $0.presence = worker.process } }
+        return isFirst
     }
 
     func hear(of refusal: WarrenError) {
@@ -178,7 +175,7 @@ final class Heartbeat: Sendable {
     private func beat(in sql: Transaction) throws -> Bool {
         try WorkerTable(sql: sql).beat(
             of: worker, in: link.broker.virtualHost,
-            on: state.read { $0.isConnected } ? link.broker.description : nil)
+            on: link.broker.description, presence: state.read { $0.presence })
     }
 
     private func noteBeat(isLeading: Bool) {

@@ -15,7 +15,7 @@ final class SQLServices: StoreServices {
     private let giveUpAfter: Duration?
     private let sender: DispatchSender
     private let heartbeat: Heartbeat
-    private let presence: BrokerPresence
+    private let presence: PresenceKeeper
     private let relay: Relay
     private let keeper: ScheduleKeeper
     private let state = Locked(State())
@@ -31,7 +31,7 @@ final class SQLServices: StoreServices {
         (sender, heartbeat) = (
             DispatchSender(store: store, link), Heartbeat(store: store, link, worker: id)
         )
-        presence = BrokerPresence(store: store, link, heartbeat: heartbeat)
+        presence = PresenceKeeper(store: store, link, heartbeat: heartbeat)
         keeper = ScheduleKeeper(store: store, link, heartbeat: heartbeat)
         (relay, isRelaying) = (
             Relay(store: store, link, sender: sender, heartbeat: heartbeat),

@@ -12,7 +12,7 @@ final class StoreBackend: JobBackend {
     private let link: BrokerLink
     private let sender: DispatchSender
     private let heartbeat: Heartbeat
-    private let presence: BrokerPresence
+    private let presence: PresenceKeeper
     private let rescuer: Rescuer
     private let journals: JournalWriter
     private let given: RecordedSettings
@@ -34,7 +34,7 @@ final class StoreBackend: JobBackend {
     init(
         queue: String, given: RecordedSettings, untracked: any JobBackend,
         collectLetters: @escaping @Sendable () async throws -> Void, store: SQLStore, _ link: BrokerLink,
-        sender: DispatchSender, heartbeat: Heartbeat, presence: BrokerPresence
+        sender: DispatchSender, heartbeat: Heartbeat, presence: PresenceKeeper
     ) {
         (self.queue, self.given, self.untracked, self.store) = (queue, given, untracked, store)
         (self.collectLetters, self.link, self.sender, self.heartbeat) = (

@@ -45,6 +45,7 @@ extension StoreStatus {
             byName[name]?.overdueSchedules = overdue
             byName[name]?.skippingSchedules = skipping
         }
+        presences = try WorkerTable(sql: sql).presences()
         queues = records.compactMap { byName[$0.name] }
         (keys, groups) = (
             try Self.busiestKeys(where: isShown, in: sql), try Self.unfinishedGroups(where: isShown, in: sql)

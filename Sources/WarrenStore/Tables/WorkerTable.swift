@@ -19,13 +19,13 @@ struct WorkerTable {
     private var isAlive: SQL { "seen_at > \(sql.now) - \(Self.lapse.milliseconds)" }
 
     /// One statement. Returns whether this worker is to do what only one need: watch the store closely, and prune it.
-    ///
-    /// `broker` is that of a worker that keeps up the store's ``BrokerPresence`` there.
-    func beat(of worker: WorkerName, in virtualHost: String?, on broker: String? = nil) throws -> Bool {
+    func beat(of worker: WorkerName, in virtualHost: String?, on broker: String? = nil, presence: Int? = nil)
+        throws -> Bool
+    {
         let first = try sql.value(
             """
-            INSERT INTO warren_worker (process, id, virtual_host, seen_at, broker) VALUES (\(worker.process), \(worker.id), \(virtualHost), \(sql.now), \(broker))
-            ON CONFLICT (process) DO UPDATE SET seen_at = excluded.seen_at, broker = excluded.broker
+            INSERT INTO warren_worker (process, id, virtual_host, seen_at, broker, presence) VALUES (\(worker.process), \(worker.id), \(virtualHost), \(sql.now), \(broker), \(presence))
+            ON CONFLICT (process) DO UPDATE SET seen_at = excluded.seen_at, presence = excluded.presence
             RETURNING (SELECT min(other.process) FROM warren_worker other WHERE other.\(isAlive))
             """, of: Int.self)
         return worker.process <= first ?? .max
@@ -48,15 +48,22 @@ struct WorkerTable {
         }
     }
 
-    /// Records that `worker` is connected to `broker`, unless another is connected to any. Returns that one.
-    func connectIfFirst(_ worker: WorkerName, to broker: String) throws -> (id: String, broker: String)? {
+    /// Those that living workers keep up.
+    func presences() throws -> [Presence] {
+        try sql.map(
+            """
+            SELECT presence, id, broker FROM warren_worker
+            WHERE process IN (SELECT min(process) FROM warren_worker WHERE presence IS NOT NULL AND \(isAlive) GROUP BY presence)
+            """
+        ) { try Presence(number: $0["presence"], worker: $0["id"], broker: $0["broker"]) }
+    }
+
+    /// Gives the worker a presence with the number of its process, unless another has one.
+    func beginPresence(of worker: WorkerName) throws -> Bool {
         try sql.readClock(locking: [Lock.workers.number])
-        let others = try sql.run(
-            "SELECT id, broker FROM warren_worker WHERE broker IS NOT NULL AND process <> \(worker.process) AND \(isAlive) LIMIT 1"
-        )
-        if let other = others.first { return try (other["id"], other["broker"]) }
-        try sql.run("UPDATE warren_worker SET broker = \(broker) WHERE process = \(worker.process)")
-        return nil
+        guard try presences().allSatisfy({ $0.number == worker.process }) else { return false }
+        try sql.run("UPDATE warren_worker SET presence = process WHERE process = \(worker.process)")
+        return true
     }
 
     func hasAny() throws -> Bool {

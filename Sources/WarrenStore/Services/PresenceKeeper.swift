@@ -1,0 +1,101 @@
+import Warren
+import WarrenAMQP
+import WarrenSupport
+
+/// Keeps up a worker's ``Presence``, and holds a new worker back while the store's others are on another broker.
+///
+/// It waits and is not refused, since a broker that was wiped looks the same until the others are back.
+final class PresenceKeeper: Sendable {
+    /// For this long, another worker may have died or lost its broker without the store's knowing.
+    private static let patience = WorkerTable.lapse + .seconds(1)
+    /// For how long the others must be gone before one that they have held back takes over. They may be restarting.
+    private static let grace = Duration.seconds(60)
+
+    private let store: SQLStore
+    private let link: BrokerLink
+    private let heartbeat: Heartbeat
+    /// The number of its presence, from when the worker is admitted.
+    private let number: Awaitable<Int?>
+    private let lastComplaint = Locked<Duration?>(nil)
+    private let admitsFrom = Locked(Duration.zero)
+
+    private var runtime: any Runtime { link.runtime }
+
+    init(store: SQLStore, _ link: BrokerLink, heartbeat: Heartbeat) {
+        (self.store, self.link, self.heartbeat) = (store, link, heartbeat)
+        number = Awaitable(link.broker.isInProcess ? 0 : nil, runtime: link.runtime)
+    }
+
+    /// Returns `false` if the task is cancelled first.
+    func waitForAdmission() async -> Bool {
+        guard await heartbeat.waitForFirstBeat() else { return false }
+        return await number.wait { $0 != nil }
+    }
+
+    /// Runs until the task is cancelled, or until it finds that this user may not declare the queue.
+    func keep(on connection: any Connection) async {
+        guard !link.broker.isInProcess, await heartbeat.waitForFirstBeat() else { return }
+        defer { heartbeat.note(presence: nil) }
+        var conflictBegan: Duration?
+        var pause: Duration
+        repeat {
+            pause =
+                lastComplaint.withLock { $0 } == nil
+                ? .milliseconds(50 + 400 * runtime.jitter()) : WorkerTable.heartbeat
+            do {
+                if number.read({ $0 }) == nil, let other = try await seekAdmission(on: connection) {
+                    note(other, since: &conflictBegan)
+                }
+                guard let number = number.read({ $0 }) else { continue }
+                try await Presence(
+                    number: number, worker: heartbeat.worker.id, broker: link.broker.description
+                )
+                .renew(on: connection)
+                heartbeat.note(presence: number)
+                // One of another broker can have come while no worker was connected.
+                let others = try await presences().filter { $0.number != number }
+                if let other = try await others.locate(from: connection).elsewhere.first {
+                    note(other, since: &conflictBegan)
+                } else {
+                    (conflictBegan, pause) = (nil, Presence.expiry / 3)
+                }
+            } catch {
+                if (error as? TransportError)?.kind == .accessRefused { return }
+                // The connection and the heartbeat report their own outages.
+                pause = WorkerTable.heartbeat
+            }
+        } while await runtime.sleep(for: pause)
+    }
+
+    private func presences() async throws(WarrenError) -> [Presence] {
+        try await store.run(.statement) { try WorkerTable(sql: $0).presences() }
+    }
+
+    /// Returns the presence that keeps it out, if it has found one.
+    private func seekAdmission(on connection: any Connection) async throws -> Presence? {
+        let (here, elsewhere) = try await presences().locate(from: connection)
+        if let joined = here.first {
+            number.update { $0 = joined.number }
+        } else if let other = elsewhere.first {
+            return other
+        } else if runtime.uptime >= admitsFrom.withLock({ $0 }), try await heartbeat.beginPresence() {
+            number.update { $0 = heartbeat.worker.process }
+        }
+        return nil
+    }
+
+    private func note(_ other: Presence, since start: inout Duration?) {
+        let now = runtime.uptime
+        start = start ?? now
+        guard now - (start ?? now) >= Self.patience else { return }
+        admitsFrom.withLock { $0 = now + Self.grace }
+        guard lastComplaint.withLock({ $0 }).map({ now - $0 > .seconds(60) }) ?? true else { return }
+        lastComplaint.withLock { $0 = now }
+        let effect =
+            number.read { $0 } == nil
+            ? "this one takes no tracked jobs" : "jobs are late, and can run on either side"
+        link.log(
+            .error, "The store's workers use another broker, so \(effect); give all the same WARREN_URL",
+            ["broker": link.broker.description, "other": other.worker, "other_broker": other.broker])
+    }
+}
