@@ -63,6 +63,13 @@ extension OnRabbitMQ {
             #expect(outputs[2] == outputs[0])
         }
 
+        @Test func neitherATerminateNorASoftLimitInterruptsWhatFollowsATasksBody() async throws {
+            let environment = try await makeEnvironment()
+            _ = try work("celery", ["--format", "celery", "--concurrency", "1"], in: environment)
+            let caller = try await Child.run([python, script, "revoke-late"], environment: environment)
+            #expect(caller.output == "['reported.note', 'reporting.note'] SUCCESS\n", "\(caller.errors)")
+        }
+
         @Test func aWorkerWithNoFormatSaysSoAndLeavesTheQueueToCelery() async throws {
             let environment = try await makeEnvironment()
             let worker = try work("other", [], in: environment)

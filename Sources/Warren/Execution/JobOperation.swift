@@ -111,8 +111,13 @@ final class JobOperation: AsyncOperation<Void>, @unchecked Sendable {
 
     /// How much longer than usual it may take to end, now that it is cancelled.
     var timeToCleanUp: Duration {
-        guard case .timeout = cancelReason else { return .zero }
-        return metadata.terms?.timeToCleanUp ?? .zero
+        switch cancelReason {
+        case .timeout: metadata.terms?.timeToCleanUp ?? .zero
+        // That is Celery's soft time limit.
+        case .revocation(let signal) where signal.uppercased().hasSuffix("USR1") || signal == String(SIGUSR1):
+            metadata.terms?.appTask == nil ? .zero : .seconds(60)
+        default: .zero
+        }
     }
 
     func ledger<Value>(_ read: (StepLedger) -> Value) -> Value? { steps.value?.ledger.withLock { read($0) } }

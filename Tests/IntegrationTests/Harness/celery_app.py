@@ -1,4 +1,4 @@
-"""A Celery app that uses much of Celery: celery_app.py work|call, or `celery -A celery_app worker`.
+"""A Celery app that uses much of Celery: celery_app.py work|call|revoke-late, or for `celery worker`.
 
 `call` prints what comes of each task, which must be the same under any worker.
 RESULTS names the backend's folder.
@@ -158,8 +158,22 @@ def endless(name):
         note(f"{name} begun")
         time.sleep(600)
     except BaseException as error:
+        if isinstance(error, SoftTimeLimitExceeded):
+            time.sleep(2.5)
         note(f"{name} {type(error).__name__}")
         raise
+
+
+class SlowToReport(app.Task):
+    def on_success(self, *_):
+        note("reporting")
+        time.sleep(1)
+        note("reported")
+
+
+@app.task(name="reports", base=SlowToReport, soft_time_limit=0.5)
+def reports():
+    pass
 
 
 @signals.task_revoked.connect(weak=False)
@@ -216,6 +230,11 @@ def call():
 if __name__ == "__main__":
     if sys.argv[1] == "call":
         call()
+    elif sys.argv[1] == "revoke-late":
+        result = reports.delay()
+        notes("reporting", 1)
+        result.revoke(terminate=True)
+        print(notes("report", 2), result.state)
     else:
         import warren
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -84,12 +85,34 @@ class _CeleryWorker:
         app.loader.init_worker()
         signals.worker_init.send(sender=self)
         setup_worker_optimizations(app, self.hostname)
+        for name, task in app.tasks.items():
+            task.run = self._guard(name, task.run)
         self.queues = given_queues or self._routed_queues()
         self._declare()
         prefork.process_initializer(app, self.hostname)
         signals.task_success.connect(self._keep_result, weak=False)
         signals.before_task_publish.connect(self._name_again, weak=False)
         atexit.register(prefork.process_destructor, os.getpid(), 0)
+
+    def _guard(self, name: str, body: Callable[..., Any]) -> Callable[..., Any]:
+        """Only a task's body may be interrupted. An error while Celery stores its result could lose that."""
+
+        @functools.wraps(body)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            from celery.exceptions import SoftTimeLimitExceeded
+
+            # The task may call others, or itself, as plain functions.
+            if getattr(self._run, "unguarded", None) != name:
+                return body(*args, **kwargs)
+            self._run.unguarded = None
+            with (
+                interruptible() as interrupt,
+                after(self._run.soft_limit, lambda: interrupt(SoftTimeLimitExceeded)),
+                _terminable(self._run.job, self._run.request, interrupt),
+            ):
+                return body(*args, **kwargs)
+
+        return run
 
     def _routed_queues(self) -> list[str]:
         route = self.app.amqp.router.route
@@ -207,10 +230,11 @@ class _CeleryWorker:
         import faulthandler
 
         from billiard.einfo import ExceptionInfo
-        from celery.exceptions import SoftTimeLimitExceeded
 
         job, conf = self._run.job, self.app.conf
-        soft = pool["soft_timeout"] or conf.task_soft_time_limit
+        vars(self._run).update(
+            unguarded=job.name, soft_limit=pool["soft_timeout"] or conf.task_soft_time_limit
+        )
         hard = pool["timeout"] or conf.task_time_limit
         # This timer works even while an extension holds the interpreter, but a process has only one.
         has_backstop = hard and threading.current_thread() is threading.main_thread()
@@ -218,13 +242,7 @@ class _CeleryWorker:
             faulthandler.dump_traceback_later(hard + 5, exit=True, file=2)
         pool["accept_callback"](os.getpid(), monotonic())
         try:
-            hard_limit = after(hard, lambda: self._end_process(job, hard, pool["timeout_callback"]))
-            with (
-                hard_limit,
-                interruptible() as interrupt,
-                after(soft, lambda: interrupt(SoftTimeLimitExceeded)),
-                _terminable(job, self._run.request, interrupt),
-            ):
+            with after(hard, lambda: self._end_process(job, hard, pool["timeout_callback"])):
                 outcome = trace(*args)
         except BaseException:
             self._run.failure = ExceptionInfo()
