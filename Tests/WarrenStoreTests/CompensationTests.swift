@@ -129,12 +129,13 @@ struct CompensationTests {
     @Test(arguments: Engine.all, [true, false]) func aCancelSparesTheStepThatFollowsATimeoutAndNoOther(
         engine: Engine, isRunning: Bool
     ) async throws {
-        let it = try Fixture(engine)
+        let (it, mayEnd) = (try Fixture(engine), TestSupport.Gate())
         it.flow { [notes] context in
             _ = try await context.wait(for: "packed", as: Int.self, timeout: .seconds(60))
             try await context.step("refund") { _ in
                 notes.append("refund")
-                if isRunning, notes.value.count == 1 { try await TestSupport.Gate().wait() }
+                if isRunning { try await mayEnd.wait() }
+                #expect(!Task.isCancelled)
                 if notes.value.count < 3 { throw JobError.retry(after: .seconds(3600), "later") }
             }
             try await context.step("advertise") { _ in notes.append("advertise") }
@@ -148,9 +149,41 @@ struct CompensationTests {
                 return try await job.state == (isRunning ? .running : .retrying) && notes.value == ["refund"]
             }
             try await job.cancel()
+            _ = try await it.worker.catchUpWithStore()
+            mayEnd.open()
             try await it.pass(days: 1)
             #expect(try await it.steps(job) == ["packed timed_out", "refund done", "advertise cancelled"])
             #expect(try await job.state == .cancelled && notes.value == ["refund", "refund", "refund"])
+        }
+    }
+
+    @Test(arguments: [true, false]) func onlyACancelAtOnceStopsARunningCompensation(isAtOnce: Bool)
+        async throws
+    {
+        let (it, mayEnd) = (try Fixture(.sqlite), TestSupport.Gate())
+        it.flow { [notes] context in
+            try? await context.step("ship") { _ -> Void in throw JobError.fail("no stock") }
+            try await context.step("refund") { _ in
+                notes.append("begun")
+                try await mayEnd.wait()
+                notes.append("ended")
+            }
+            try await context.sleep("rest", for: .seconds(60))
+            return ""
+        }
+        try await it.running {
+            let job = try await it.publisher.publish(Flow())
+            try await eventually { notes.value == ["begun"] }
+            try await job.cancel()
+            if isAtOnce {
+                _ = try await it.jobs.store.editor.apply(
+                    .cancel(reason: "now"), to: JobFilter(id: job), limit: 1, observe: { _ in })
+            }
+            _ = try await it.worker.catchUpWithStore()
+            if !isAtOnce { mayEnd.open() }
+            try await it.broker.waitUntilIdle()
+            #expect(
+                try await job.state == .cancelled && notes.value == ["begun"] + (isAtOnce ? [] : ["ended"]))
         }
     }
 

@@ -16,6 +16,8 @@ package protocol DeliveredJob: AnyObject, Sendable {
     var isLeftToCelery: Bool { get }
     var hasRun: Bool { get }
     var hasBegunStep: Bool { get }
+    /// Whether it is in a step that follows a timeout or a final failure.
+    var mayBeCompensating: Bool { get }
     var isRunning: Bool { get }
     var wasAskedToCancel: Bool { get }
     /// Whether the channel that delivered it is still open.

@@ -10,6 +10,7 @@ extension JobOperation: DeliveredJob {
     var isLeftToCelery: Bool { queue.format is CeleryFormat && metadata.name.map(hasHandler) == false }
     var hasRun: Bool { startedAt != nil }
     var hasBegunStep: Bool { ledger { $0.hasBegunStep } == true }
+    var mayBeCompensating: Bool { ledger { $0.mayBeCompensating } == true }
     var canSettle: Bool { slots.canSettle(self) }
 
     func wait(until uptime: Duration) async -> Bool { await queue.pacer.wait(until: uptime) }

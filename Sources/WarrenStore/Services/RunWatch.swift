@@ -32,11 +32,17 @@ struct RunWatch {
     @discardableResult
     func cancelWhatIsCancelled() async -> Bool {
         let runs = runs.filter { !$0.job.wasAskedToCancel }
-        let query: SQL = "SELECT uid FROM warren_job WHERE cancel_reason IS NOT NULL"
+        let query: SQL = "SELECT uid, step_cancel FROM warren_job WHERE cancel_reason IS NOT NULL"
         guard !runs.isEmpty,
-            let cancelled = try? await store.read({ Set(try $0.column(query, of: Int.self)) })
+            let cancels: [(uid: Int, isAtOnce: Bool)] = try? await store.read({
+                try $0.map(query) { try ($0["uid"], $0["step_cancel", as: StepHistory.Cancel?.self] == nil) }
+            })
         else { return false }
-        let found = runs.filter { cancelled.contains($0.claim.uid) }
+        let isAtOnce = Dictionary(cancels) { $1 }
+        // A compensation hears of the cancel when it is recorded.
+        let found = runs.filter { run in
+            isAtOnce[run.claim.uid].map { $0 || !run.job.mayBeCompensating } == true
+        }
         for run in found { run.job.cancelForGood() }
         return !found.isEmpty
     }

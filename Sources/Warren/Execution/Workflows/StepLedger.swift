@@ -33,6 +33,8 @@ struct StepLedger {
         }
     }
 
+    private enum Age { case ofEarlierRun, ofThisRun }
+
     private static let adviceOnWaits =
         "a job has one wait at a time, so give it a timeout, wait for any of several signals, or wait for each in turn"
 
@@ -43,8 +45,10 @@ struct StepLedger {
     private(set) var hasBegunStep = false
     /// Whether a failure that the handler has been given may be the job's last record.
     private var mayEndInFailure = false
-    /// Whether the last record that the handler was given is a failure or a timeout of an earlier run.
-    private var mayBeCompensating = false
+    /// Set while the last record that the handler was given is a failure or a timeout, since it may then compensate.
+    private var lastFailure: Age?
+    /// The steps that began then, and still run.
+    private var compensations: Set<String> = []
     var mustStop = false
     private var cancel: StepHistory.Cancel?
     private var records: [String: StepRecord]
@@ -60,6 +64,8 @@ struct StepLedger {
         records = Dictionary(history.records.filter { $0.kind != .checkpoint }.map { ($0.name, $0) }) { $1 }
         bytes = records.values.reduce(0) { $0 + $1.value.count }
     }
+
+    var mayBeCompensating: Bool { !compensations.isEmpty }
 
     func isRecorded(_ name: String) -> Bool {
         records[name].map { $0.state.isSettled || $0.state == .waiting } == true
@@ -105,7 +111,7 @@ struct StepLedger {
             }
             if known.state.isFailure { mayEndInFailure = true }
             if known.state.isSettled {
-                mayBeCompensating = known.state.isFailure
+                lastFailure = known.state.isFailure ? .ofEarlierRun : nil
                 return (StepProposal(known), true)
             }
         }
@@ -118,13 +124,14 @@ struct StepLedger {
         }
         var proposal = StepProposal(StepRecord(name, kind))
         (proposal.record.round, proposal.record.failures) = (known?.round, known?.failures)
-        // Raised in a compensation, a cancel would skip it.
-        let isCancelled = cancel == .due && (kind.isWait || !mayBeCompensating)
+        // Raised in a compensation, a cancel would skip it. But steps that keep failing must not put it off for ever.
+        let isCancelled = cancel == .due && (kind.isWait || lastFailure != .ofEarlierRun)
         proposal.record.state =
             isCancelled ? .cancelled : kind.isWait ? .waiting : .done
         proposal.isProgress = known?.state != .waiting || cancel == .due
         if proposal.record.state == .waiting { openWait = name }
         if kind == .step { hasBegunStep = true }
+        if kind == .step, lastFailure != nil { compensations.insert(name) }
         return (proposal, false)
     }
 
@@ -148,7 +155,8 @@ struct StepLedger {
         let before = records.updateValue(record, forKey: record.name)
         bytes += record.value.count - (before?.value.count ?? 0)
         mayEndInFailure = record.state.isFailure
-        if record.state.isSettled { mayBeCompensating = false }
+        if record.state.isSettled { lastFailure = record.state.isFailure ? .ofThisRun : nil }
+        if record.state != .begun { compensations.remove(record.name) }
         if ![.retrying, .begun].contains(record.state), record.state != before?.state {
             (hasSteps, hasProgressed) = (true, true)
         }
