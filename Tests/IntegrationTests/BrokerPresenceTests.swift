@@ -40,13 +40,23 @@ extension OnRabbitMQ {
             try await eventually(is: Array(0...50)) { first.done.value.sorted() }
             #expect(try await it.sql("SELECT count(*) FROM warren_job WHERE resends > 0") == "0")
 
+            var settings = try it.settings
+            settings.broker = try Broker(url: elsewhere)
+            let publisher = Publisher(settings)
+            try await publisher.publish(Chore(id: 51), to: it.queue)
+            try await eventually { first.done.value.contains(51) }
+
             try await first.rig.stop()
             let stop = try await it.sql("SELECT max(seen_at) FROM warren_worker")
             try await eventually(is: "t") {
-                try await it.sql("SELECT max(seen_at) > \(stop) + 4000 FROM warren_worker")
+                try await publisher.publish(Chore(id: 52), to: it.queue, id: "while-stopped")
+                return try await it.sql("SELECT max(seen_at) > \(stop) + 7000 FROM warren_worker")
             }
+            try await publisher.publish(Chore(id: 53), to: it.queue)
+            await publisher.close()
             let second = try worker(of: it, at: Rabbit.url)
             try await second.rig.start()
+            try await eventually(is: [52, 53]) { second.done.value.sorted() }
             #expect(!stray.rig.worker.status.isReady)
             #expect(try await Broker(url: elsewhere).queues().contains(it.queue) == false)
 

@@ -35,7 +35,9 @@ final class TrackedQueues: Sendable {
             let layouts = tracked.map { records[$0]?.layout ?? QueueLayout(name: $0) }
             let answer = tracked.isEmpty ? nil : await Self.ask(link, about: layouts, store.mark, presences)
             var refusals = answer?.refusals ?? [:]
-            if let answer, elsewhere.withLock({ exchange(&$0, with: answer.elsewhere) }) == nil,
+            // With no worker connected, what it last found stands.
+            if let answer, !presences.isEmpty,
+                elsewhere.withLock({ exchange(&$0, with: answer.elsewhere) }) == nil,
                 let other = answer.elsewhere
             {
                 link.log(

@@ -93,7 +93,8 @@ final class PresenceKeeper: Sendable {
         lastComplaint.withLock { $0 = now }
         let effect =
             number.read { $0 } == nil
-            ? "this one takes no tracked jobs" : "jobs are late, and can run on either side"
+            ? "this one takes no tracked jobs until they have been gone for a minute"
+            : "jobs are late, and can run on either side"
         link.log(
             .error, "The store's workers use another broker, so \(effect); give all the same WARREN_URL",
             ["broker": link.broker.description, "other": other.worker, "other_broker": other.broker])
