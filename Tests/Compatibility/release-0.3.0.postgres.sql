@@ -355,7 +355,7 @@ CREATE TABLE public.warren_worker (
     virtual_host text,
     seen_at bigint NOT NULL,
     broker text,
-    presence bigint
+    presence text
 );
 INSERT INTO public.warren_audit VALUES (1, 1798720365260, 'root@vm', 'declare', 'release-3', '{"retention":"36500d"}', 1, NULL);
 INSERT INTO public.warren_audit VALUES (2, 1798720365474, 'root@vm', 'declare', 'release-3-celery', '{"format":"celery"}', 1, NULL);

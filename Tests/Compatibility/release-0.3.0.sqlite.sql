@@ -117,7 +117,7 @@ INSERT INTO warren_audit VALUES(5,1798720360650,'root@vm','schedules/set','relea
 INSERT INTO warren_audit VALUES(6,1798720360707,'root@vm','schedules/pause','release-3','{"name":"yearly"}',1,NULL);
 INSERT INTO warren_audit VALUES(7,1798720362940,'root@vm','jobs/signal','release-3','{"body":"(replaced)","id":"flow","name":"early"}',1,NULL);
 INSERT INTO warren_audit VALUES(8,1798720363424,'root@vm','jobs/cancel','release-3','{"id":"cancelled"}',1,NULL);
-CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence BIGINT);
+CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence TEXT);
 INSERT INTO warren_worker VALUES(5519442701905054,'7@host','/',1798720360903,NULL,NULL);
 CREATE TABLE warren_outgoing (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, due_at BIGINT NOT NULL, queue TEXT NOT NULL, target TEXT NOT NULL,

@@ -94,7 +94,7 @@ extension OnRabbitMQ {
             try await eventually(is: "3") { try await it.sql("SELECT count(presence) FROM warren_worker") }
         }
 
-        @Test func workersThatMayNotDeclareTheQueueDoNotWaitForEachOther() async throws {
+        @Test func workersThatMayNotDeclareTheExchangeDoNotWaitForEachOther() async throws {
             let it = try await Tracked(.sqlite)
             try await it.run("declare", it.queue)
             let user = try await Rabbit.addUser(password: "p")

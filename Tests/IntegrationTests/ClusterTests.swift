@@ -2,6 +2,7 @@ import Foundation
 import TestSupport
 import Testing
 import Warren
+import WarrenStore
 
 /// Three RabbitMQ nodes of the test's own, of the same version as the other tests' broker.
 private struct Cluster {
@@ -173,6 +174,37 @@ extension OnRabbitMQ {
             let status = try await Child.run([warren, "status", "--json", "--url", others])
             #expect(try Tree(status.output).workers.all.count == 2, "\(status.errors)")
             #expect(try await Child.run([warren, "resize", "calls", "3", "--url", others]).status == 0)
+        }
+
+        /// The store's mark is on the node of the worker that first claimed the queue.
+        @Test func trackedJobsGoOnWhileTheNodeWithTheStoresMarkStaysDown() async throws {
+            let (cluster, it) = (try await Cluster(), try await Tracked(.sqlite))
+            let (doomed, others) = (
+                cluster.url(of: [cluster.nodes[0]]), cluster.url(of: Array(cluster.nodes.dropFirst()))
+            )
+            let (store, done) = (try Store(url: it.url), Shared<Set<Int>>([]))
+            func worker(at url: String) async throws -> Rig {
+                let rig = try Rig(it.queue, url: url) { $0.store = store }
+                rig.queue.handle(Chore.self) { job, _ in done.update { _ = $0.insert(job.id) } }
+                try await rig.start()
+                return rig
+            }
+            try await worker(at: doomed).stop()
+            try await Rabbit.script("kill", in: cluster.nodes[0])
+
+            let (rig, logs) = (try await worker(at: others), Logs())
+            let publisher = try makePublisher(url: others) { ($0.store, $0.log) = (store, logs.log) }
+            let events = publisher.events()
+            // For longer than the broker has to answer a request.
+            for id in 0..<15 {
+                try await publisher.publish(Chore(id: id), to: it.queue, when: .after(.seconds(1)))
+                try await eventually { done.value.contains(id) }
+            }
+            #expect(try await it.run("status", it.queue, "--url", others).output.contains(it.queue))
+            await publisher.close()
+            #expect(
+                await events.first { $0.kind == .disconnected } == nil
+                    && rig.logs.count("Lost the broker") == 0)
         }
 
         /// The longest time in which no job began or ended, until the task is cancelled. A worker gets no new job

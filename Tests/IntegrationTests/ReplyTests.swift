@@ -12,6 +12,8 @@ private struct Square: JobWithReply {
 
 extension OnRabbitMQ {
     @Suite struct Replies {
+        private let addresses = Shared<[String]>([])
+
         @Test func aCallerThatMayNotReadItsRepliesIsToldSo() async throws {
             let user = try await Rabbit.addUser(password: "p")
             try await Rabbit.permit(user, configure: ".*", write: ".*", read: "^$")
@@ -24,7 +26,8 @@ extension OnRabbitMQ {
 
         private func startSquaring(limit: Int = 100, after gate: Gate? = nil) async throws -> Rig {
             let rig = try Rig(limit: limit, attempts: 2)
-            rig.queue.handle(Square.self) { job, context in
+            rig.queue.handle(Square.self) { [addresses] job, context in
+                addresses.append(context.message.replyTo ?? "")
                 try await gate?.wait()
                 guard job.of >= 0 else { throw Oops("negative in attempt \(context.attempt)") }
                 return job.of * job.of
@@ -77,13 +80,19 @@ extension OnRabbitMQ {
             }
             var calls = [call(0)]
             _ = await events.first { $0.kind == .publishConfirmed }
+            try await eventually { addresses.value.count == 1 }
             proxy.cutClientsOnly()
             _ = await events.first { $0.kind == .reconnected }
-            // A publish goes out only once the replies are listened for again.
+            let first = addresses.value[0]
+            try await eventually {
+                let counts = try await Rabbit.withChannel { try await $0.request(.inspectQueue(first)) }
+                return if case .queue(_, consumers: 2) = counts { true } else { false }
+            }
             calls += (1..<6).map(call)
             try await Rabbit.expect(rig.name, unacked: 6)
             gate.open()
             for (number, call) in calls.enumerated() { #expect(try await call.value == number * number) }
+            try await eventually { await !Rabbit.exists(first) }
         }
 
         @Test func aReplyOutlastsAnAlarmAndHoldsUpNoJob() async throws {

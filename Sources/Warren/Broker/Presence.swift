@@ -3,40 +3,38 @@ import WarrenSupport
 
 /// Tells which broker some of a store's workers are connected to.
 ///
-/// A broker has no id, and many have a virtual host of one name. So those workers keep a queue declared that expires
-/// without them, and the store has its number.
+/// A broker has no id, and many have a virtual host of one name. So those workers declare an exchange, whose id the
+/// store has. Unlike a queue, an exchange is on every node.
 package struct Presence: Sendable {
-    package static let expiry = Duration.seconds(60)
-
-    package let number: Int
+    package let id: String
     /// One of the workers, and the URL by which it reaches the broker.
     package let worker: String
     package let broker: String
 
-    package init(number: Int, worker: String, broker: String) {
-        (self.number, self.worker, self.broker) = (number, worker, broker)
+    package init(id: String, worker: String, broker: String) {
+        (self.id, self.worker, self.broker) = (id, worker, broker)
     }
 
-    private var queue: String { "\(FleetExchange.commands.rawValue).workers.\(number)" }
+    /// For a store's first worker. It is the same each time, so that no exchanges pile up.
+    package static func id(ofStore store: Int, on broker: Broker) -> String {
+        JobID.derive(from: String(store), broker.description)
+    }
 
-    package func renew(on connection: any Connection) async throws(TransportError) {
-        let arguments: FieldTable = [
-            "x-queue-type": .string("classic"), "x-expires": .int(Self.expiry.milliseconds),
-        ]
+    package static func declare(_ id: String, on connection: any Connection) async throws(TransportError) {
         try await RequestChannel.on(connection) { requests throws(TransportError) in
-            _ = try await requests.send(.declareQueue(queue, arguments: arguments))
+            _ = try await requests.send(.declareExchange(exchange(id), kind: "fanout", arguments: [:]))
         }
+    }
+
+    private static func exchange(_ id: String) -> String {
+        "\(FleetExchange.commands.rawValue).workers.\(id)"
     }
 
     /// A user who may not look is given the benefit of the doubt.
     fileprivate func isFound(on connection: any Connection) async throws(TransportError) -> Bool {
-        do {
-            return try await RequestChannel.on(connection) { requests throws(TransportError) in
-                try await requests.counts(of: queue) != nil
-            }
-        } catch {
-            guard error.kind == .accessRefused else { throw error }
-            return true
+        try await RequestChannel.on(connection) { requests throws(TransportError) in
+            try await requests.refusal(
+                of: .inspectExchange(Self.exchange(id)), as: .notFound, .accessRefused)?.kind != .notFound
         }
     }
 }

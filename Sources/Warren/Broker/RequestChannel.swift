@@ -1,4 +1,5 @@
 import WarrenAMQP
+import WarrenSupport
 
 /// A channel for requests that the broker may refuse. A refusal closes a channel, so this opens another as needed.
 package struct RequestChannel {
@@ -14,16 +15,21 @@ package struct RequestChannel {
 
     let connection: any Connection
     private var channel: (any Channel)?
+    private var patience: Duration?
 
     /// Uses a channel that its owner will close.
     init(borrowing channel: (any Channel)?, of connection: any Connection) {
         (self.channel, self.connection) = (channel, connection)
     }
 
+    /// RabbitMQ 4 takes a minute to say that a classic queue's node is down. With `patience`, a request fails as
+    /// unreachable before that, and the connection lives on.
     package static func on<Value>(
-        _ connection: any Connection, _ body: (inout RequestChannel) async throws(TransportError) -> Value
+        _ connection: any Connection, patience: Duration? = nil,
+        _ body: (inout RequestChannel) async throws(TransportError) -> Value
     ) async throws(TransportError) -> Value {
         var requests = RequestChannel(borrowing: nil, of: connection)
+        requests.patience = patience
         defer { requests.channel?.send(.close) { _ in } }
         return try await body(&requests)
     }
@@ -32,6 +38,8 @@ package struct RequestChannel {
     mutating func send(_ request: Request) async throws(TransportError) -> Reply {
         let open = if let channel { channel } else { try await connection.openChannel { _ in } }
         channel = nil
+        let timer = patience.map { SystemRuntime().schedule(after: $0) { open.abandon() } }
+        defer { timer?.cancel() }
         let reply = try await open.request(request)
         channel = open
         return reply

@@ -11,6 +11,9 @@ package struct StoreMark: Codable, Sendable {
     package let id: Int?
     package let location: String
 
+    /// A mark whose node is down must hold up no worker or publisher.
+    static let patience = Duration.seconds(3)
+
     package init(id: Int?, location: String) {
         (self.id, self.location) = (id, location)
     }
@@ -29,7 +32,8 @@ package struct StoreMark: Codable, Sendable {
         // The message is hidden while another reader has it, and goes back when the channel closes.
         for _ in 0..<8 {
             do {
-                let reply = try await RequestChannel.on(connection) { requests throws(TransportError) in
+                let reply = try await RequestChannel.on(connection, patience: Self.patience) {
+                    requests throws(TransportError) in
                     try await requests.send(.get(queue: queueName(for: queue)))
                 }
                 if case .message(let delivery) = reply {
@@ -56,12 +60,14 @@ package struct StoreMark: Codable, Sendable {
             "x-dead-letter-routing-key": .string("warren.store.\(id ?? 0)"),
         ]
         do {
-            return try await RequestChannel.on(connection) { requests throws(TransportError) in
+            return try await RequestChannel.on(connection, patience: Self.patience) {
+                requests throws(TransportError) in
                 try await requests.send(.declareQueue(Self.queueName(for: queue), arguments: arguments)).ready
                     == 0
             }
         } catch {
-            if error.isTransient, !error.isOfUnreachableQueue { throw error }
+            if error.isOfUnreachableQueue { return false }
+            if error.isTransient { throw error }
             try await check(queue, isTaken: error.kind == .conflict, on: connection, runtime: runtime)
             return false
         }
@@ -91,7 +97,8 @@ package struct StoreMark: Codable, Sendable {
     }
 
     package static func remove(of queue: String, on connection: any Connection) async throws(TransportError) {
-        _ = try await RequestChannel.on(connection) { requests throws(TransportError) in
+        _ = try await RequestChannel.on(connection, patience: Self.patience) {
+            requests throws(TransportError) in
             try await requests.refusal(of: .deleteQueue(queueName(for: queue)), as: .notFound)
         }
     }

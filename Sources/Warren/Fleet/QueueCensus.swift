@@ -94,7 +94,10 @@ final class QueueCensus {
         if let marks, now - marks.readAt < .seconds(60) { return marks.byQueue }
         var byQueue: [String: StoreMark] = [:]
         for queue in queues {
+            let start = now
             byQueue[queue] = try await StoreMark.read(of: queue, on: connection, runtime: registry.runtime)
+            // Its node is down, and may have many more.
+            if now - start >= StoreMark.patience { break }
         }
         marks = (byQueue, now)
         return byQueue

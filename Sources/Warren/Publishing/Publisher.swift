@@ -17,7 +17,7 @@ public final class Publisher: Sendable {
     /// Creates a publisher. It does not connect yet.
     public init(_ settings: PublisherSettings) {
         let name = "warren publisher \(ThisProcess.id)"
-        (self.settings, replies) = (settings, ReplyQueue(format: settings.format))
+        (self.settings, replies) = (settings, ReplyQueue(broker: settings.broker, format: settings.format))
         sender = ConfirmingPublisher(broker: settings.broker, name: name, log: settings.log, monitor: monitor)
         caller = ConfirmingPublisher(
             broker: settings.broker, name: name + " (calls)", log: settings.log, monitor: monitor,

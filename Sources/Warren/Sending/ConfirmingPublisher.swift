@@ -110,7 +110,7 @@ package final class ConfirmingPublisher: Sendable {
         }
         connecting?.task.cancel()
         replies?.failAll(Self.closed)
-        if let connection { await replies?.delete(on: connection, timeout: timeout, runtime: runtime) }
+        if let connection { await replies?.delete(on: connection, timeout: timeout) }
         await connecting?.supervisor.close(timeout: timeout)
     }
 
@@ -195,7 +195,7 @@ package final class ConfirmingPublisher: Sendable {
     @Sendable private func publish(on session: BrokerSession) async throws(TransportError) {
         update { ($0.outage, $0.connection) = (nil, session.connection) }
         defer { update { $0.connection = nil } }
-        try await replies?.listen(on: session, log: log)
+        try await replies?.listen(on: session)
         while await alarmHasPassed() {
             if state.read({ $0.channel == nil }) {
                 try await openChannel(on: session.connection)

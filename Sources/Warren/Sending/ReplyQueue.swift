@@ -1,98 +1,124 @@
 import WarrenAMQP
 import WarrenSupport
 
-/// The queue to which a publisher's replies come, and the calls that wait for them.
+/// The queues to which a publisher's replies come, and the calls that wait for them.
 ///
-/// It keeps its replies while its caller reconnects or the broker restarts, and expires if the caller dies. It is a
-/// classic queue, since a quorum queue is slow to make. So if its node is down, the caller takes another.
+/// A queue keeps its replies while its caller reconnects or the broker restarts, and expires if the caller dies. It is a
+/// classic queue, since a quorum queue is slow to make. So its node may be down, and RabbitMQ 4 then takes a minute to
+/// say so. Each connection therefore makes a new one, and the last is read over a connection of its own.
 final class ReplyQueue: Sendable {
     typealias Answer = Promise<Result<Envelope, WarrenError>>
 
-    /// For how long it outlasts its caller's connection.
+    /// For how long a queue outlasts its caller's connection.
     static let expiry = Duration.seconds(600)
     private static let prefix = "warren.reply."
-    /// These take about a second, in which a queue that is only starting has started.
-    private static let mostRefusals = 4
 
-    private let address = Locked((name: prefix + JobID.make(), refusals: 0))
-    private let connections = Locked(0)
-    /// By correlation id.
-    private let calls = Locked<[String: Answer]>([:])
-
+    private let broker: Broker
     private let format: JobFormat
+    private let address = Locked((name: prefix + JobID.make(), isUsed: false))
+    /// By correlation id, with the queues that each has been sent with.
+    private let calls = Locked<[String: (answer: Answer, queues: Set<String>)]>([:])
+    /// Counts the calls that have ended.
+    private let endings: Awaitable<Int>
 
-    init(format: JobFormat) {
-        self.format = format
+    private var runtime: any Runtime { broker.runtime }
+
+    init(broker: Broker, format: JobFormat) {
+        (self.broker, self.format, endings) = (broker, format, Awaitable(0, runtime: broker.runtime))
     }
 
     var name: String { address.withLock { $0.name } }
     var hasCalls: Bool { calls.withLock { !$0.isEmpty } }
 
     func expect(_ correlationID: String, in answer: Answer) {
-        calls.withLock { $0[correlationID] = answer }
+        calls.withLock { $0[correlationID] = (answer, []) }
     }
 
     func forget(_ correlationID: String) {
         calls.withLock { $0[correlationID] = nil }
+        endings.update { $0 += 1 }
     }
 
     func failAll(_ error: WarrenError) {
-        for answer in calls.withLock({ Array($0.values) }) { answer.fulfill(.failure(error)) }
+        for call in calls.withLock({ Array($0.values) }) { call.answer.fulfill(.failure(error)) }
     }
 
-    /// A call as it is to be sent now. It may have been made when the queue had another name.
+    /// A call as it is to be sent now. It may have been made when there was another queue.
     func readdress(_ call: Publication) -> Publication {
-        guard let replyTo = call.envelope.replyTo, replyTo.hasPrefix(Self.prefix), replyTo != name else {
-            return call
-        }
+        guard call.envelope.replyTo?.hasPrefix(Self.prefix) == true else { return call }
         var envelope = call.envelope
+        let name = name
         envelope.replyTo = name
+        calls.withLock { _ = $0[envelope.correlationID ?? ""]?.queues.insert(name) }
         return Publication(
             token: call.token, exchange: call.exchange, routingKey: call.routingKey, envelope: envelope)
     }
 
     /// If the replies stop coming, the session fails, and the next one listens again.
-    func listen(on session: BrokerSession, log: Log) async throws(TransportError) {
-        let name = name
+    func listen(on session: BrokerSession) async throws(TransportError) {
+        let (former, name) = address.withLock { address in
+            let former = address.isUsed ? address.name : nil
+            address = (former == nil ? address.name : Self.prefix + JobID.make(), true)
+            return (former, address.name)
+        }
+        if let former, isAwaited(former) { runtime.spawn { await self.drain(former) } }
         let arguments: FieldTable = [
             "x-queue-type": .string("classic"), "x-expires": .int(Self.expiry.milliseconds),
         ]
-        // The broker may still take our last connection for alive, and must give that nothing more.
-        let priority = connections.withLock { exchange(&$0, with: $0 + 1) }
         do {
-            try await session.listen(
-                on: name, after: [.declareQueue(name, arguments: arguments)], priority: priority
-            ) { [calls, format] reply in
-                guard let last = format.unpack(reply: reply) else { return }
-                calls.withLock { $0[reply.correlationID ?? ""] }?.fulfill(.success(last))
-            }
-            address.withLock { $0.refusals = 0 }
+            try await session.listen(on: name, after: [.declareQueue(name, arguments: arguments)], receive)
         } catch {
-            guard error.isOfUnreachableQueue else { throw error }
-            let isRenamed = address.withLock { address in
-                address.refusals += 1
-                if address.refusals >= Self.mostRefusals { address = (Self.prefix + JobID.make(), 0) }
-                return address.refusals == 0
-            }
-            if isRenamed {
-                log(
-                    .warning,
-                    "The broker's node with the queue for replies is down; calls that were already sent will time out, though their jobs may run",
-                    ["error": error.description])
-            }
+            // So that a user who may not read leaves one queue behind, and not one for each call.
+            if !error.isTransient { address.withLock { $0.isUsed = false } }
             throw error
         }
     }
 
-    /// Has the queue go now, if the broker answers in time.
-    func delete(on connection: any Connection, timeout: Duration, runtime: any Runtime) async {
-        let isDone = Awaitable(false, runtime: runtime)
-        runtime.spawn { [name] in
-            _ = try? await RequestChannel.on(connection) { requests throws(TransportError) in
-                try await requests.send(.deleteQueue(name))
+    /// Has the present queue go now, if the broker answers in time.
+    func delete(on connection: any Connection, timeout: Duration) async {
+        await Self.delete(name, on: connection, timeout: timeout)
+    }
+
+    @Sendable private func receive(_ reply: Envelope) {
+        guard let last = format.unpack(reply: reply) else { return }
+        calls.withLock { $0[reply.correlationID ?? ""] }?.answer.fulfill(.success(last))
+    }
+
+    private func isAwaited(_ queue: String) -> Bool {
+        calls.withLock { $0.values.contains { $0.queues.contains(queue) } }
+    }
+
+    /// Reads a former queue for as long as any call waits on it.
+    private func drain(_ queue: String) async {
+        var (backoff, priority) = (Backoff(runtime), 0)
+        repeat {
+            // The broker may still take an earlier connection for alive, and must give that nothing more.
+            priority += 1
+            do throws(WarrenError) {
+                try await BrokerSession.with(broker, name: BrokerSession.readerName) {
+                    session throws(TransportError) in
+                    try await session.listen(on: queue, after: [], priority: priority, receive)
+                    await race(
+                        { await self.waitUntilUnneeded(queue) }, { await session.wait { $0.loss != nil } })
+                    if !isAwaited(queue) {
+                        await Self.delete(queue, on: session.connection, timeout: .seconds(1))
+                    }
+                }
+            } catch {
+                if error.code == .notFound { return }
             }
-            isDone.update { $0 = true }
+        } while await isAwaited(queue) ? runtime.sleep(for: backoff.next()) : false
+    }
+
+    private func waitUntilUnneeded(_ queue: String) async {
+        while case let seen = endings.read({ $0 }), isAwaited(queue),
+            await endings.wait(until: { $0 != seen })
+        {}
+    }
+
+    private static func delete(_ queue: String, on connection: any Connection, timeout: Duration) async {
+        _ = try? await RequestChannel.on(connection, patience: timeout) { requests throws(TransportError) in
+            try await requests.send(.deleteQueue(queue))
         }
-        await isDone.wait(timeout: timeout) { $0 }
     }
 }

@@ -61,4 +61,8 @@ final class AMQPChannel: Channel {
     func requeue(_ tag: UInt64) {
         mailbox.post(.requeue(self, tag))
     }
+
+    func abandon() {
+        mailbox.post(.abandon(self))
+    }
 }

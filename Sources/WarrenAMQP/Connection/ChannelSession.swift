@@ -184,6 +184,11 @@ final class ChannelSession {
 
     // MARK: Ending
 
+    func abandon() throws(TransportError) {
+        try send(.close, deadline: .now) { _ in }
+        abandonRequests(.unanswered)
+    }
+
     func abandonRequests(_ error: TransportError) {
         for index in calls.indices { calls[index].completion.take()?(.failure(error)) }
     }

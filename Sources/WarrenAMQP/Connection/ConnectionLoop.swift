@@ -132,6 +132,8 @@ final class ConnectionLoop {
                 try session(of: channel).publish(publications)
             case .request(let channel, let request, let completion):
                 try session(of: channel).send(request, deadline: now + timeout, completion: completion)
+            case .abandon(let channel):
+                try session(of: channel).abandon()
             case .openChannel(let channel, let completion):
                 try open(channel, completion: completion)
             case .close(let timeout, let completion):

@@ -10,6 +10,7 @@ enum Command: Sendable {
     case publish(AMQPChannel, [Publication])
     case ack(AMQPChannel, UInt64)
     case requeue(AMQPChannel, UInt64)
+    case abandon(AMQPChannel)
     case close(timeout: Duration, Completion)
 
     /// Answers a command whose channel or connection has closed.
@@ -17,7 +18,7 @@ enum Command: Sendable {
         switch self {
         case .openChannel(_, let completion), .request(_, _, let completion), .close(_, let completion):
             completion(.failure(error))
-        case .publish, .ack, .requeue:
+        case .publish, .ack, .requeue, .abandon:
             break
         }
     }

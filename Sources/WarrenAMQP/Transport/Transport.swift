@@ -37,9 +37,15 @@ package protocol Channel: AnyObject, Sendable {
     func publish(_ publications: [Publication])
     func ack(_ tag: UInt64)
     func requeue(_ tag: UInt64)
+    /// Fails the unanswered requests with `.unanswered`, and closes the channel whenever the broker comes to it.
+    /// Their deadline would otherwise end the connection.
+    func abandon()
 }
 
 extension Channel {
+    /// A broker in memory always answers.
+    package func abandon() {}
+
     @discardableResult
     package func request(_ request: Request) async throws(TransportError) -> Reply {
         try await withCheckedContinuation { continuation in

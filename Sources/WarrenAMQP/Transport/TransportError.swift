@@ -45,8 +45,9 @@ package struct TransportError: Error, Equatable, Sendable, CustomStringConvertib
     }
 
     /// Whether a queue exists, and its node or process is down.
-    package var isOfUnreachableQueue: Bool { Self.isOutOfReach(description) }
+    package var isOfUnreachableQueue: Bool { self == .unanswered || Self.isOutOfReach(description) }
 
+    package static let unanswered = TransportError(.unavailable, "the queue did not answer in time")
     package static let closed = TransportError(.closed, "the connection was closed")
 
     /// Whether trying again with the same settings can help.

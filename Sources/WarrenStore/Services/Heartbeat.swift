@@ -10,8 +10,8 @@ final class Heartbeat: Sendable {
         /// The queues' records, from the first beat on.
         var records: [String: RecordedSettings]?
         var isLeading = false
-        /// The number of the presence that it keeps up, while it is connected.
-        var presence: Int?
+        /// The id of the presence that it keeps up, while it is connected.
+        var presence: String?
         /// The uptimes of the first and the last beat of an unbroken series.
         var series: (first: Duration, last: Duration)?
         /// The last error of a claim or a completion that was not an outage, until the next beat reports it.
@@ -74,14 +74,16 @@ final class Heartbeat: Sendable {
     }
 
     /// A change has the next beat come now.
-    func note(presence: Int?) {
+    func note(presence: String?) {
         state.update { if $0.presence != presence { ($0.presence, $0.restsAfter) = (presence, nil) } }
     }
 
     /// Returns `false` if another worker has come first.
-    func beginPresence() async throws(WarrenError) -> Bool {
-        let isFirst = try await store.write { [worker] in try WorkerTable(sql: $0).beginPresence(of: worker) }
-        if isFirst { state.update { $0.presence = worker.process } }
+    func beginPresence(_ id: String) async throws(WarrenError) -> Bool {
+        let isFirst = try await store.write { [worker] in
+            try WorkerTable(sql: $0).beginPresence(id, of: worker)
+        }
+        if isFirst { state.update { $0.presence = id } }
         return isFirst
     }
 

@@ -10,12 +10,13 @@ final class PresenceKeeper: Sendable {
     private static let patience = WorkerTable.lapse + .seconds(1)
     /// For how long the others must be gone before one that they have held back takes over. They may be restarting.
     private static let grace = Duration.seconds(60)
+    private static let interval = Duration.seconds(20)
 
     private let store: SQLStore
     private let link: BrokerLink
     private let heartbeat: Heartbeat
-    /// The number of its presence, from when the worker is admitted.
-    private let number: Awaitable<Int?>
+    /// The id of its presence, from when the worker is admitted.
+    private let id: Awaitable<String?>
     private let lastComplaint = Locked<Duration?>(nil)
     private let admitsFrom = Locked(Duration.zero)
 
@@ -23,16 +24,16 @@ final class PresenceKeeper: Sendable {
 
     init(store: SQLStore, _ link: BrokerLink, heartbeat: Heartbeat) {
         (self.store, self.link, self.heartbeat) = (store, link, heartbeat)
-        number = Awaitable(link.broker.isInProcess ? 0 : nil, runtime: link.runtime)
+        id = Awaitable(link.broker.isInProcess ? "" : nil, runtime: link.runtime)
     }
 
     /// Returns `false` if the task is cancelled first.
     func waitForAdmission() async -> Bool {
         guard await heartbeat.waitForFirstBeat() else { return false }
-        return await number.wait { $0 != nil }
+        return await id.wait { $0 != nil }
     }
 
-    /// Runs until the task is cancelled, or until it finds that this user may not declare the queue.
+    /// Runs until the task is cancelled, or until it finds that this user may not declare the exchange.
     func keep(on connection: any Connection) async {
         guard !link.broker.isInProcess, await heartbeat.waitForFirstBeat() else { return }
         defer { heartbeat.note(presence: nil) }
@@ -43,21 +44,18 @@ final class PresenceKeeper: Sendable {
                 lastComplaint.withLock { $0 } == nil
                 ? .milliseconds(50 + 400 * runtime.jitter()) : WorkerTable.heartbeat
             do {
-                if number.read({ $0 }) == nil, let other = try await seekAdmission(on: connection) {
+                if id.read({ $0 }) == nil, let other = try await seekAdmission(on: connection) {
                     note(other, since: &conflictBegan)
                 }
-                guard let number = number.read({ $0 }) else { continue }
-                try await Presence(
-                    number: number, worker: heartbeat.worker.id, broker: link.broker.description
-                )
-                .renew(on: connection)
-                heartbeat.note(presence: number)
+                guard let id = id.read({ $0 }) else { continue }
+                try await Presence.declare(id, on: connection)
+                heartbeat.note(presence: id)
                 // One of another broker can have come while no worker was connected.
-                let others = try await presences().filter { $0.number != number }
+                let others = try await presences().filter { $0.id != id }
                 if let other = try await others.locate(from: connection).elsewhere.first {
                     note(other, since: &conflictBegan)
                 } else {
-                    (conflictBegan, pause) = (nil, Presence.expiry / 3)
+                    (conflictBegan, pause) = (nil, Self.interval)
                 }
             } catch {
                 if (error as? TransportError)?.kind == .accessRefused { return }
@@ -75,11 +73,12 @@ final class PresenceKeeper: Sendable {
     private func seekAdmission(on connection: any Connection) async throws -> Presence? {
         let (here, elsewhere) = try await presences().locate(from: connection)
         if let joined = here.first {
-            number.update { $0 = joined.number }
+            id.update { $0 = joined.id }
         } else if let other = elsewhere.first {
             return other
-        } else if runtime.uptime >= admitsFrom.withLock({ $0 }), try await heartbeat.beginPresence() {
-            number.update { $0 = heartbeat.worker.process }
+        } else if runtime.uptime >= admitsFrom.withLock({ $0 }) {
+            let own = Presence.id(ofStore: store.id, on: link.broker)
+            if try await heartbeat.beginPresence(own) { id.update { $0 = own } }
         }
         return nil
     }
@@ -92,7 +91,7 @@ final class PresenceKeeper: Sendable {
         guard lastComplaint.withLock({ $0 }).map({ now - $0 > .seconds(60) }) ?? true else { return }
         lastComplaint.withLock { $0 = now }
         let effect =
-            number.read { $0 } == nil
+            id.read { $0 } == nil
             ? "this one takes no tracked jobs until they have been gone for a minute"
             : "jobs are late, and can run on either side"
         link.log(

@@ -104,7 +104,7 @@ enum Schema {
                 seq \(dialect.serialKey), at BIGINT NOT NULL, who \(text) NOT NULL, action TEXT NOT NULL, queue \(text),
                 fields TEXT NOT NULL, count BIGINT, error TEXT)
             """,
-            "CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence BIGINT)",
+            "CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence TEXT)",
             """
             CREATE TABLE IF NOT EXISTS warren_outgoing (
                 seq \(dialect.serialKey), due_at BIGINT NOT NULL, queue TEXT NOT NULL, target TEXT NOT NULL,

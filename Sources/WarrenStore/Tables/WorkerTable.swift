@@ -19,7 +19,9 @@ struct WorkerTable {
     private var isAlive: SQL { "seen_at > \(sql.now) - \(Self.lapse.milliseconds)" }
 
     /// One statement. Returns whether this worker is to do what only one need: watch the store closely, and prune it.
-    func beat(of worker: WorkerName, in virtualHost: String?, on broker: String? = nil, presence: Int? = nil)
+    func beat(
+        of worker: WorkerName, in virtualHost: String?, on broker: String? = nil, presence: String? = nil
+    )
         throws -> Bool
     {
         let first = try sql.value(
@@ -55,14 +57,14 @@ struct WorkerTable {
             SELECT presence, id, broker FROM warren_worker
             WHERE process IN (SELECT min(process) FROM warren_worker WHERE presence IS NOT NULL AND \(isAlive) GROUP BY presence)
             """
-        ) { try Presence(number: $0["presence"], worker: $0["id"], broker: $0["broker"]) }
+        ) { try Presence(id: $0["presence"], worker: $0["id"], broker: $0["broker"]) }
     }
 
-    /// Gives the worker a presence with the number of its process, unless another has one.
-    func beginPresence(of worker: WorkerName) throws -> Bool {
+    /// Gives the worker a presence, unless another has one.
+    func beginPresence(_ id: String, of worker: WorkerName) throws -> Bool {
         try sql.readClock(locking: [Lock.workers.number])
-        guard try presences().allSatisfy({ $0.number == worker.process }) else { return false }
-        try sql.run("UPDATE warren_worker SET presence = process WHERE process = \(worker.process)")
+        guard try presences().isEmpty else { return false }
+        try sql.run("UPDATE warren_worker SET presence = \(id) WHERE process = \(worker.process)")
         return true
     }
 

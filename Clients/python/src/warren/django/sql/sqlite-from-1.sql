@@ -84,7 +84,7 @@ CREATE TABLE warren_audit (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, at BIGINT NOT NULL, who TEXT NOT NULL, action TEXT NOT NULL, queue TEXT,
     fields TEXT NOT NULL, count BIGINT, error TEXT);
 
-CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence BIGINT);
+CREATE TABLE warren_worker (process BIGINT PRIMARY KEY, id TEXT NOT NULL, virtual_host TEXT, seen_at BIGINT NOT NULL, broker TEXT, presence TEXT);
 
 CREATE TABLE IF NOT EXISTS warren_outgoing (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, due_at BIGINT NOT NULL, queue TEXT NOT NULL, target TEXT NOT NULL,
