@@ -176,7 +176,7 @@ extension OnRabbitMQ {
             #expect(try await Child.run([warren, "resize", "calls", "3", "--url", others]).status == 0)
         }
 
-        /// The store's mark is on the node of the worker that first claimed the queue.
+        /// The store's mark is on the node of the worker that first claimed the queue, and so is a classic queue.
         @Test func trackedJobsGoOnWhileTheNodeWithTheStoresMarkStaysDown() async throws {
             let (cluster, it) = (try await Cluster(), try await Tracked(.sqlite))
             let (doomed, others) = (
@@ -186,10 +186,16 @@ extension OnRabbitMQ {
             func worker(at url: String) async throws -> Rig {
                 let rig = try Rig(it.queue, url: url) { $0.store = store }
                 rig.queue.handle(Chore.self) { job, _ in done.update { _ = $0.insert(job.id) } }
-                try await rig.start()
+                rig.worker.queue("classic") { ($0.kind, $0.limit) = (.classic, nil) }.handle(Chore.self) {
+                    _, _ in
+                }
+                rig.launch()
+                try await eventually { rig.status.isReady }
                 return rig
             }
-            try await worker(at: doomed).stop()
+            let first = try await worker(at: doomed)
+            try await eventually { first.worker.status.isReady }
+            try await first.stop()
             try await Rabbit.script("kill", in: cluster.nodes[0])
 
             let (rig, logs) = (try await worker(at: others), Logs())
@@ -201,6 +207,7 @@ extension OnRabbitMQ {
                 try await eventually { done.value.contains(id) }
             }
             #expect(try await it.run("status", it.queue, "--url", others).output.contains(it.queue))
+            try await eventually { rig.logs.count("the queue did not answer in time") >= 2 }
             await publisher.close()
             #expect(
                 await events.first { $0.kind == .disconnected } == nil

@@ -11,10 +11,12 @@ package enum CeleryQueue {
     static func mark(of queue: String) -> String { "\(FleetExchange.commands.rawValue).celery.\(queue)" }
 
     /// Throws if the queue is Celery's, whose workers delete a message in another format.
-    package static func refuse(_ layout: QueueLayout, on connection: any Connection)
+    package static func refuse(
+        _ layout: QueueLayout, on connection: any Connection, patience: Duration? = nil
+    )
         async throws(TransportError)
     {
-        try await RequestChannel.on(connection) { requests throws(TransportError) in
+        try await RequestChannel.on(connection, patience: patience) { requests throws(TransportError) in
             if try await requests.hasQueue(layout.name) { try await requests.refuseIfCelerys(layout) }
         }
     }

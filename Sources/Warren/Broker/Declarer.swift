@@ -8,9 +8,10 @@ struct Declarer {
     private(set) var created: [String] = []
 
     static func on<Value>(
-        _ connection: any Connection, log: Log, _ body: (inout Declarer) async throws(TransportError) -> Value
+        _ connection: any Connection, log: Log, patience: Duration? = nil,
+        _ body: (inout Declarer) async throws(TransportError) -> Value
     ) async throws(TransportError) -> Value {
-        try await RequestChannel.on(connection) { requests throws(TransportError) in
+        try await RequestChannel.on(connection, patience: patience) { requests throws(TransportError) in
             var declarer = Declarer(requests: requests, log: log)
             defer { requests = declarer.requests }
             return try await body(&declarer)

@@ -10,16 +10,18 @@ package struct RequestChannel {
         package var areKnown = true
     }
 
+    /// Less than a connection's own deadline, so that a classic queue whose node is down stops no other of a worker's.
+    static let workersPatience = Duration.seconds(8)
     /// How long RabbitMQ waits for a quorum queue's counts before it makes up zeros, less a margin.
     private static let brokersPatience = Duration.milliseconds(200)
 
     let connection: any Connection
     private var channel: (any Channel)?
-    private var patience: Duration?
+    private let patience: Duration?
 
     /// Uses a channel that its owner will close.
-    init(borrowing channel: (any Channel)?, of connection: any Connection) {
-        (self.channel, self.connection) = (channel, connection)
+    init(borrowing channel: (any Channel)?, of connection: any Connection, patience: Duration? = nil) {
+        (self.channel, self.connection, self.patience) = (channel, connection, patience)
     }
 
     /// RabbitMQ 4 takes a minute to say that a classic queue's node is down. With `patience`, a request fails as
@@ -28,8 +30,7 @@ package struct RequestChannel {
         _ connection: any Connection, patience: Duration? = nil,
         _ body: (inout RequestChannel) async throws(TransportError) -> Value
     ) async throws(TransportError) -> Value {
-        var requests = RequestChannel(borrowing: nil, of: connection)
-        requests.patience = patience
+        var requests = RequestChannel(borrowing: nil, of: connection, patience: patience)
         defer { requests.channel?.send(.close) { _ in } }
         return try await body(&requests)
     }

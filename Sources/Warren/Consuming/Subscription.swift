@@ -42,10 +42,13 @@ struct Subscription {
             guard await declaring.wait() else { return .closed }
             defer { declaring.signal() }
             if queue.layout.isFormatAssumed, queue.layout.declares, !consumer.read({ $0.hasEverConsumed }) {
-                try await CeleryQueue.refuse(queue.layout, on: connection)
+                try await CeleryQueue.refuse(
+                    queue.layout, on: connection, patience: RequestChannel.workersPatience)
             }
             try await queue.backend.claim(queue.layout, on: connection)
-            consumer.suspectRule.hasQueue = try await Declarer.on(connection, log: queue.log) {
+            consumer.suspectRule.hasQueue = try await Declarer.on(
+                connection, log: queue.log, patience: RequestChannel.workersPatience
+            ) {
                 declarer throws(TransportError) in
                 try await declarer.prepare(toConsume: queue.layout, bindings: queue.settings.bindings)
             }

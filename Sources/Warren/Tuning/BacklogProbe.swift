@@ -10,7 +10,7 @@ final class BacklogProbe: @unchecked Sendable {
 
     init(on connection: any Connection, runtime: any Runtime) {
         turn = AsyncSemaphore(permits: 1, runtime: runtime)
-        requests = RequestChannel(borrowing: nil, of: connection)
+        requests = RequestChannel(borrowing: nil, of: connection, patience: RequestChannel.workersPatience)
     }
 
     /// `nil` if the broker does not say.
