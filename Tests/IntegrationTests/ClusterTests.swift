@@ -207,7 +207,7 @@ extension OnRabbitMQ {
                 try await eventually { done.value.contains(id) }
             }
             #expect(try await it.run("status", it.queue, "--url", others).output.contains(it.queue))
-            try await eventually { rig.logs.count("the queue did not answer in time") >= 2 }
+            try await eventually { rig.logs.count("Not consuming; trying again") >= 2 }
             await publisher.close()
             #expect(
                 await events.first { $0.kind == .disconnected } == nil
